@@ -1,0 +1,95 @@
+package protocol
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+)
+
+const (
+	// SettingsVersion is that of the settings volume's format.
+	SettingsVersion = 1
+	// SettingsCapacity is the size of the settings volume.
+	SettingsCapacity = 1 << 20
+
+	settingsHeader = "virtspace-settings %d %d %08x\n" // version, length, CRC-32
+)
+
+// Settings is what may change over a workspace's life. It holds secrets.
+type Settings struct {
+	InstanceID string `json:"instance_id"`
+	// Hash identifies these settings; the agent only repeats it.
+	Hash     string `json:"hash"`
+	Hostname string `json:"hostname"`
+	// Live marks a system that runs from a discovery ISO.
+	Live bool `json:"live,omitempty"`
+	// Seal asks the agent to remove the machine's identity and do nothing else.
+	Seal           bool              `json:"seal,omitempty"`
+	User           string            `json:"user"`
+	AuthorizedKeys []string          `json:"authorized_keys,omitempty"`
+	Env            map[string]string `json:"env,omitempty"`
+	StartupScript  string            `json:"startup_script,omitempty"`
+	Probes         []Probe           `json:"probes,omitempty"`
+	Mounts         []Mount           `json:"mounts,omitempty"`
+}
+
+// Probe is a readiness check. Exactly one field is set.
+type Probe struct {
+	// TCP is HOST:PORT; the host is empty for the guest itself.
+	TCP     string `json:"tcp,omitempty"`
+	HTTP    string `json:"http,omitempty"`
+	Command string `json:"command,omitempty"`
+}
+
+// Mount is a virtiofs share.
+type Mount struct {
+	Tag      string `json:"tag"`
+	Target   string `json:"target"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// EncodeSettings returns the bytes that a settings volume starts with.
+func EncodeSettings(settings Settings) ([]byte, error) {
+	body, err := json.Marshal(settings)
+	if err != nil {
+		return nil, err
+	}
+	data := append(fmt.Appendf(nil, settingsHeader, SettingsVersion, len(body), crc32.ChecksumIEEE(body)), body...)
+	if len(data) > SettingsCapacity {
+		return nil, fmt.Errorf("env, startup script, probes and keys take %d bytes, and the limit is %d: move large content into user_data or the image",
+			len(data), SettingsCapacity)
+	}
+	return data, nil
+}
+
+// DecodeSettings reads a settings volume from its start.
+func DecodeSettings(volume io.Reader) (Settings, error) {
+	errDamaged := errors.New("the settings volume is damaged or half written: run `virtspace up` to write it again")
+	reader := bufio.NewReader(io.LimitReader(volume, SettingsCapacity))
+	header, err := reader.ReadSlice('\n')
+	if err != nil {
+		return Settings{}, errDamaged
+	}
+	var version, length int
+	var sum uint32
+	_, err = fmt.Sscanf(string(header), settingsHeader, &version, &length, &sum)
+	if version > SettingsVersion {
+		return Settings{}, fmt.Errorf("the settings volume has format %d, and this agent reads up to %d: rebuild the workspace with `virtspace up --replace`",
+			version, SettingsVersion)
+	}
+	if err != nil || length < 0 || length > SettingsCapacity {
+		return Settings{}, errDamaged
+	}
+	body := make([]byte, length)
+	if _, err := io.ReadFull(reader, body); err != nil || crc32.ChecksumIEEE(body) != sum {
+		return Settings{}, errDamaged
+	}
+	var settings Settings
+	if json.Unmarshal(body, &settings) != nil {
+		return Settings{}, errDamaged
+	}
+	return settings, nil
+}
