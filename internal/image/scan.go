@@ -1,0 +1,104 @@
+package image
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"slices"
+)
+
+const (
+	blockSize = 4096
+	// Each extent costs an upload call, so only long holes are worth skipping.
+	minHole    = 32 << 20
+	maxExtents = 64
+)
+
+var zeroBlock [blockSize]byte
+
+type scanResult struct {
+	size    int64
+	sha256  string
+	extents []Extent
+}
+
+// scan hashes content and finds its holes in one pass. Unless sparseCopy is
+// nil, every block that is not all zeros is written to it.
+func scan(content io.Reader, sparseCopy io.WriterAt) (scanResult, error) {
+	var (
+		sum           = sha256.New()
+		buffer        = make([]byte, bufferSize)
+		holes         []Extent
+		size, dataEnd int64
+	)
+	endHole := func(at int64) {
+		if at-dataEnd >= minHole {
+			holes = append(holes, Extent{dataEnd, at - dataEnd})
+		}
+	}
+	for {
+		n, readErr := fill(content, buffer)
+		if readErr != nil && readErr != io.EOF {
+			return scanResult{}, readErr
+		}
+		sum.Write(buffer[:n])
+		for start, end := nextData(buffer[:n], 0); start < n; start, end = nextData(buffer[:n], end) {
+			endHole(size + int64(start))
+			dataEnd = size + int64(end)
+			if sparseCopy != nil {
+				if _, err := sparseCopy.WriteAt(buffer[start:end], size+int64(start)); err != nil {
+					return scanResult{}, err
+				}
+			}
+		}
+		size += int64(n)
+		if readErr != nil {
+			endHole(size)
+			return scanResult{size, hex.EncodeToString(sum.Sum(nil)), extentsAround(holes, size)}, nil
+		}
+	}
+}
+
+// fill is io.ReadFull, except that a short last piece ends in a plain io.EOF.
+func fill(r io.Reader, buffer []byte) (n int, err error) {
+	for n < len(buffer) && err == nil {
+		var read int
+		read, err = r.Read(buffer[n:])
+		n += read
+	}
+	return n, err
+}
+
+// nextData returns the first run of non-zero blocks at or after from.
+func nextData(data []byte, from int) (start, end int) {
+	skip := func(at int, zero bool) int {
+		for at < len(data) {
+			block := data[at:min(at+blockSize, len(data))]
+			if bytes.Equal(block, zeroBlock[:len(block)]) != zero {
+				break
+			}
+			at += len(block)
+		}
+		return at
+	}
+	start = skip(from, true)
+	return start, skip(start, false)
+}
+
+// extentsAround returns what lies between the longest holes.
+func extentsAround(holes []Extent, size int64) []Extent {
+	slices.SortStableFunc(holes, func(a, b Extent) int { return cmp.Compare(b.Length, a.Length) })
+	holes = holes[:min(len(holes), maxExtents-1)]
+	slices.SortFunc(holes, func(a, b Extent) int { return cmp.Compare(a.Offset, b.Offset) })
+	var extents []Extent
+	var at int64
+	for _, hole := range append(holes, Extent{Offset: size}) {
+		if hole.Offset > at {
+			extents = append(extents, Extent{at, hole.Offset - at})
+		}
+		at = hole.Offset + hole.Length
+	}
+	return extents
+}
