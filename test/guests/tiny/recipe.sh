@@ -1,0 +1,16 @@
+# shellcheck shell=bash disable=SC2154 # variables come from lib and busybox
+# busybox on Debian's cloud kernel, for BIOS and UEFI. It boots in seconds and
+# runs the agent script from the seed.
+
+# shellcheck source=/dev/null
+source "$guests/busybox/parts.sh"
+
+build_guest() {
+  unpack packages "${busybox_packages[@]}"
+  unpack_kernel kernel "linux-image-cloud-$arch"
+  make_busybox_root root packages kernel
+  copy_files tiny/root root
+  make_disk disk 256 root packages kernel
+  add_uefi_loader disk
+  qemu-img convert -O qcow2 disk image
+}
