@@ -39,6 +39,7 @@ make_busybox_root() {
   link_applets "$root"
   copy_modules "$kernel" "$root" "${guest_modules[@]}"
   copy_files busybox/root "$root"
+  chmod u+s "$root/bin/busybox" # for ping; other applets drop the privilege
   chmod 600 "$root/etc/shadow"
   chmod 440 "$root/etc/sudoers"
 }
