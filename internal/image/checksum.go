@@ -30,9 +30,10 @@ var (
 )
 
 // findChecksum returns the SHA-256 or SHA-512 digest that a publisher's
-// checksum file gives for the first of names that it lists. Lines of any other
-// shape, such as comments and PGP armour, are skipped; no signature is checked.
-func findChecksum(file []byte, names ...string) (string, error) {
+// checksum file gives for name. Lines of any other shape, such as comments and
+// PGP armour, are skipped; no signature is checked. A sidecar, which is made
+// for one image, may call it otherwise: "latest" is often a link to a dated file.
+func findChecksum(file []byte, name string, sidecar bool) (string, error) {
 	text := decodeText(file)
 	listed := map[string][]string{}
 	for line := range strings.Lines(text) {
@@ -53,21 +54,20 @@ func findChecksum(file []byte, names ...string) (string, error) {
 		}
 		listed[name] = append(listed[name], digest)
 	}
-	for _, name := range names {
-		digests := listed[name]
-		if digests == nil {
-			digests = listedInFolders(listed, name)
-		}
-		if digests != nil {
+	if digests := listed[name]; digests != nil {
+		return strongest(digests, name)
+	}
+	if digests := listedInFolders(listed, name); digests != nil {
+		return strongest(digests, name)
+	}
+	for only, digests := range listed {
+		if len(listed) == 1 && (only == "" || sidecar) {
 			return strongest(digests, name)
 		}
 	}
-	if bare := listed[""]; len(listed) == 1 && bare != nil {
-		return strongest(bare, names[0])
-	}
 	switch {
 	case len(listed) > 0:
-		return "", fmt.Errorf("it does not list %q", names[0])
+		return "", fmt.Errorf("it does not list %q", name)
 	case isHTML(text):
 		return "", errors.New("it is an HTML page, not a list of checksums")
 	}

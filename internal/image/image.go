@@ -51,6 +51,7 @@ type Progress func(stage string, done, total int64)
 
 // The stages passed to a [Progress].
 const (
+	StageWaiting     = "waiting for another download"
 	StageDownloading = "downloading"
 	StageVerifying   = "verifying"
 	StageUnpacking   = "unpacking"
