@@ -44,6 +44,12 @@ func Discovery(iso io.ReaderAt, size int64) (*Patched, error) {
 // Size is that of the original ISO.
 func (p *Patched) Size() int64 { return p.original.Size() }
 
+// Area returns the one region in which the result may differ from its input:
+// a copy of the input becomes the result once content is written at offset.
+func (p *Patched) Area() (offset int64, content []byte) {
+	return p.area.offset, bytes.Clone(p.area.content)
+}
+
 // ReadAt implements [io.ReaderAt].
 func (p *Patched) ReadAt(buffer []byte, offset int64) (int, error) {
 	n, err := p.original.ReadAt(buffer, offset)
