@@ -1,0 +1,171 @@
+package libvirt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	rpc "github.com/digitalocean/go-libvirt"
+	"github.com/google/uuid"
+	"libvirt.org/go/libvirtxml"
+)
+
+// A lock is a paused, diskless, transient domain. Its name makes it exclusive,
+// and libvirt destroys it when its holder's connection closes. A daemon that
+// crashes forgets to, so the holder also keeps the console open: a lock whose
+// console is free is stale.
+const (
+	lockPrefix = "virtspace-lock_"
+	// staleCheckDelay leaves a new lock's holder time to open the console.
+	staleCheckDelay = 1500 * time.Millisecond
+)
+
+var (
+	errLockTaken = errors.New("the lock is taken")
+	errLockLost  = kindError{errors.New("the lock on libvirtd was lost; run the command again to finish"), ErrDisconnected}
+)
+
+func isLock(ref rpc.Domain) bool { return strings.HasPrefix(ref.Name, lockPrefix) }
+
+// Lock takes a lock that holds across processes and machines. If that means
+// waiting, it calls waiting once with a description of the holder. The context
+// that it returns ends when the lock is lost, and not when it is released.
+func (h *Host) Lock(ctx context.Context, name string, waiting func(holder string)) (held context.Context, release func(), err error) {
+	for {
+		if err := h.AwaitUnlocked(ctx, name, waiting); err != nil {
+			return nil, nil, err
+		}
+		console, err := h.tryLock(ctx, name)
+		if errors.Is(err, errLockTaken) {
+			continue
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("cannot take lock %s: %w", name, err)
+		}
+		held, lose := context.WithCancelCause(ctx)
+		var once sync.Once
+		go func() {
+			_, _ = io.Copy(io.Discard, console)
+			once.Do(func() { lose(errLockLost) })
+			console.Close()
+		}()
+		return held, func() {
+			once.Do(func() {})
+			console.Close()
+		}, nil
+	}
+}
+
+func (h *Host) tryLock(ctx context.Context, name string) (*Console, error) {
+	domain := lockDomain(name, "x86_64", "pc")
+	conn, err := h.createTransient(ctx, domain, rpc.DomainStartPaused)
+	if hasCode(err, rpc.ErrInvalidArg, rpc.ErrConfigUnsupported, rpc.ErrInternalError) && !lockExists(err) {
+		// An Arm host often has no x86 emulator.
+		domain = lockDomain(name, "aarch64", "virt")
+		if armConn, armErr := h.createTransient(ctx, domain, rpc.DomainStartPaused); armErr == nil || lockExists(armErr) {
+			conn, err = armConn, armErr
+		}
+	}
+	if lockExists(err) {
+		return nil, errLockTaken
+	}
+	if err != nil {
+		return nil, err
+	}
+	console, err := conn.openConsole(ctx, domain.UUID, "", false, func(bool) {
+		// Waiting for QEMU to end would cost the caller a fifth of a second.
+		conn.socket.Close()
+	})
+	if errors.Is(err, ErrConsoleBusy) || hasCode(err, rpc.ErrNoDomain, rpc.ErrOperationInvalid) {
+		return nil, errLockTaken // it was taken for stale
+	}
+	return console, err
+}
+
+func lockExists(err error) bool {
+	return hasCode(err, rpc.ErrDomExist) || mentions(err, "already exists") || mentions(err, "already being") || mentions(err, "already active")
+}
+
+func lockDomain(name, arch, machine string) *libvirtxml.Domain {
+	hostname, _ := os.Hostname()
+	return &libvirtxml.Domain{
+		Type:   "qemu",
+		Name:   lockPrefix + name,
+		UUID:   uuid.NewString(),
+		Title:  fmt.Sprintf("process %d on %s", os.Getpid(), hostname),
+		Memory: &libvirtxml.DomainMemory{Value: 4, Unit: "MiB"},
+		OS:     &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Arch: arch, Machine: machine, Type: "hvm"}},
+		Devices: &libvirtxml.DomainDeviceList{
+			Controllers: []libvirtxml.DomainController{{Type: "usb", Model: "none"}},
+			Serials:     []libvirtxml.DomainSerial{{Source: &libvirtxml.DomainChardevSource{Pty: &libvirtxml.DomainChardevSourcePty{}}}},
+			MemBalloon:  &libvirtxml.DomainMemBalloon{Model: "none"},
+		},
+	}
+}
+
+// AwaitUnlocked returns once nobody holds the lock, without taking it.
+func (h *Host) AwaitUnlocked(ctx context.Context, name string, waiting func(holder string)) error {
+	announced := false
+	for nextCheck := time.Now().Add(staleCheckDelay); ; {
+		var ref rpc.Domain
+		err := h.call(ctx, "look for lock "+name, func(l *rpc.Libvirt) (err error) {
+			ref, err = l.DomainLookupByName(lockPrefix + name)
+			return err
+		})
+		if err != nil {
+			return IgnoreNotFound(err)
+		}
+		if time.Now().After(nextCheck) {
+			nextCheck = time.Now().Add(staleCheckDelay)
+			if !h.breakIfStale(ctx, ref) && !announced {
+				announced = true
+				waiting(h.lockHolder(ctx, ref))
+			}
+		}
+		if err := sleep(ctx, 25*time.Millisecond+rand.N(50*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+}
+
+func (h *Host) lockHolder(ctx context.Context, ref rpc.Domain) string {
+	var title string
+	err := h.call(ctx, "read the lock", func(l *rpc.Libvirt) (err error) {
+		title, err = l.DomainGetMetadata(ref, int32(rpc.DomainMetadataTitle), nil, rpc.DomainAffectCurrent)
+		return err
+	})
+	if err != nil {
+		return "another process"
+	}
+	return fmt.Sprintf("%s (lock domain %s)", title, ref.Name)
+}
+
+// breakIfStale destroys a lock while holding its console, which shows that
+// nobody else holds the lock.
+func (h *Host) breakIfStale(ctx context.Context, ref rpc.Domain) bool {
+	id := uuid.UUID(ref.UUID).String()
+	console, err := h.OpenConsole(ctx, id, "", false)
+	if err != nil {
+		return errors.Is(err, ErrNotFound)
+	}
+	defer console.Close()
+	return h.CutPower(ctx, id) == nil
+}
+
+// HeldLocks names the locks that somebody holds, and clears the stale ones.
+func (h *Host) HeldLocks(ctx context.Context) ([]string, error) {
+	refs, err := h.listDomains(ctx)
+	var names []string
+	for _, ref := range refs {
+		if isLock(ref) && !h.breakIfStale(ctx, ref) {
+			names = append(names, strings.TrimPrefix(ref.Name, lockPrefix))
+		}
+	}
+	return names, err
+}

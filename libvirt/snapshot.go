@@ -1,0 +1,73 @@
+package libvirt
+
+import (
+	"context"
+
+	rpc "github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
+)
+
+// Snapshot is a snapshot of a domain.
+type Snapshot struct {
+	libvirtxml.DomainSnapshot
+	Current bool
+}
+
+func snapshotRef(id, name string) rpc.DomainSnapshot {
+	return rpc.DomainSnapshot{Name: name, Dom: domainRef(id)}
+}
+
+// Snapshots lists a domain's snapshots, in no order.
+func (h *Host) Snapshots(ctx context.Context, id string) (snapshots []Snapshot, err error) {
+	err = h.call(ctx, "list snapshots", func(l *rpc.Libvirt) error {
+		refs, _, err := l.DomainListAllSnapshots(domainRef(id), 1, 0)
+		if err != nil {
+			return err
+		}
+		for _, ref := range refs {
+			text, err := l.DomainSnapshotGetXMLDesc(ref, 0)
+			if err != nil {
+				return err
+			}
+			current, err := l.DomainSnapshotIsCurrent(ref, 0)
+			if err != nil {
+				return err
+			}
+			snapshot := Snapshot{Current: current != 0}
+			if err := snapshot.Unmarshal(text); err != nil {
+				return err
+			}
+			snapshots = append(snapshots, snapshot)
+		}
+		return nil
+	})
+	return snapshots, err
+}
+
+// CreateSnapshot saves the writable disks, and the memory of a running domain,
+// inside the qcow2 files.
+func (h *Host) CreateSnapshot(ctx context.Context, id, name, description string) error {
+	text, err := (&libvirtxml.DomainSnapshot{Name: name, Description: description}).Marshal()
+	if err != nil {
+		return err
+	}
+	return h.callWithin(ctx, copyTimeout, "create snapshot "+name, func(l *rpc.Libvirt) error {
+		_, err := l.DomainSnapshotCreateXML(domainRef(id), text, 0)
+		return err
+	})
+}
+
+// RevertToSnapshot brings back a snapshot's disks, definition and power state.
+func (h *Host) RevertToSnapshot(ctx context.Context, id, name string) error {
+	return h.callWithin(ctx, copyTimeout, "restore snapshot "+name, func(l *rpc.Libvirt) error {
+		// Force lets libvirt restart QEMU when the machine's shape has changed.
+		return l.DomainRevertToSnapshot(snapshotRef(id, name), uint32(rpc.DomainSnapshotRevertForce))
+	})
+}
+
+// DeleteSnapshot removes a snapshot and its data.
+func (h *Host) DeleteSnapshot(ctx context.Context, id, name string) error {
+	return h.callWithin(ctx, copyTimeout, "delete snapshot "+name, func(l *rpc.Libvirt) error {
+		return l.DomainSnapshotDelete(snapshotRef(id, name), 0)
+	})
+}

@@ -1,0 +1,162 @@
+package libvirt
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	rpc "github.com/digitalocean/go-libvirt"
+	"libvirt.org/go/libvirtxml"
+)
+
+// Volume names a storage volume.
+type Volume struct{ Pool, Name, Path string }
+
+func (v Volume) ref() rpc.StorageVol { return rpc.StorageVol{Pool: v.Pool, Name: v.Name, Key: v.Path} }
+
+// VolumeInfo describes a volume as it is now.
+type VolumeInfo struct {
+	// Capacity is the size that a guest sees, Physical that of the file, and
+	// Allocation the space that the file takes.
+	Capacity, Physical, Allocation uint64
+	// Backing is the path of the volume that this one is an overlay of.
+	Backing  string
+	Modified string
+}
+
+// VolumeInfo reads a volume's sizes and backing file.
+func (h *Host) VolumeInfo(ctx context.Context, volume Volume) (VolumeInfo, error) {
+	var parsed libvirtxml.StorageVolume
+	err := h.call(ctx, "read volume "+volume.Name, func(l *rpc.Libvirt) error {
+		text, err := l.StorageVolGetXMLDesc(volume.ref(), 0)
+		if err != nil {
+			return err
+		}
+		return parsed.Unmarshal(text)
+	})
+	if err != nil {
+		return VolumeInfo{}, err
+	}
+	bytes := func(size *libvirtxml.StorageVolumeSize) uint64 {
+		if size == nil {
+			return 0
+		}
+		return size.Value
+	}
+	info := VolumeInfo{Capacity: bytes(parsed.Capacity), Physical: bytes(parsed.Physical), Allocation: bytes(parsed.Allocation)}
+	if parsed.BackingStore != nil {
+		info.Backing = parsed.BackingStore.Path
+	}
+	if parsed.Target != nil && parsed.Target.Timestamps != nil {
+		info.Modified = parsed.Target.Timestamps.Mtime
+	}
+	return info, nil
+}
+
+// CreateVolume makes a volume in a pool.
+func (h *Host) CreateVolume(ctx context.Context, pool string, volume *libvirtxml.StorageVolume) error {
+	text, err := volume.Marshal()
+	if err != nil {
+		return err
+	}
+	return h.onPool(ctx, "create volume "+volume.Name+" in", pool, func(l *rpc.Libvirt, ref rpc.StoragePool) error {
+		_, err := l.StorageVolCreateXML(ref, text, 0)
+		return err
+	})
+}
+
+// CopyVolume makes a volume with the content of source, on the host itself.
+func (h *Host) CopyVolume(ctx context.Context, pool string, volume *libvirtxml.StorageVolume, source Volume) error {
+	text, err := volume.Marshal()
+	if err != nil {
+		return err
+	}
+	return h.callWithin(ctx, copyTimeout, "copy volume "+source.Name, func(l *rpc.Libvirt) error {
+		ref, err := l.StoragePoolLookupByName(pool)
+		if err == nil {
+			_, err = l.StorageVolCreateXMLFrom(ref, text, source.ref(), 0)
+		}
+		return err
+	})
+}
+
+// DeleteVolume removes a volume, if it is there.
+func (h *Host) DeleteVolume(ctx context.Context, volume Volume) error {
+	return IgnoreNotFound(whilePoolIsBusy(ctx, callTimeout, func() error {
+		return h.call(ctx, "delete volume "+volume.Name, func(l *rpc.Libvirt) error { return l.StorageVolDelete(volume.ref(), 0) })
+	}))
+}
+
+// GrowVolume resizes a volume that no running domain has open.
+func (h *Host) GrowVolume(ctx context.Context, volume Volume, size uint64) error {
+	return h.call(ctx, "grow volume "+volume.Name, func(l *rpc.Libvirt) error { return l.StorageVolResize(volume.ref(), size, 0) })
+}
+
+// Upload writes length bytes of content into a volume, at offset.
+func (h *Host) Upload(ctx context.Context, volume Volume, content io.Reader, offset, length int64) error {
+	return h.transfer(ctx, "write volume "+volume.Name, reuse, func(l *rpc.Libvirt, alive func()) error {
+		source := &uploadSource{content: io.LimitReader(content, length), alive: alive}
+		err := l.StorageVolUpload(volume.ref(), source, uint64(offset), uint64(length), 0)
+		if err == nil && source.sent != length {
+			return fmt.Errorf("the content ended after %d of %d bytes", source.sent, length)
+		}
+		return err
+	})
+}
+
+type uploadSource struct {
+	content io.Reader
+	alive   func()
+	sent    int64
+}
+
+func (s *uploadSource) Read(p []byte) (int, error) {
+	s.alive()
+	// Larger packets cost the daemon more than they save.
+	n, err := s.content.Read(p[:min(len(p), 256<<10-24)])
+	s.sent += int64(n)
+	return n, err
+}
+
+// Download reads up to length bytes of a volume, from offset.
+func (h *Host) Download(ctx context.Context, volume Volume, offset, length int64) ([]byte, error) {
+	sink := new(downloadSink)
+	err := h.transfer(ctx, "read volume "+volume.Name, discard, func(l *rpc.Libvirt, alive func()) error {
+		sink.alive = alive
+		return l.StorageVolDownload(volume.ref(), sink, uint64(offset), uint64(length), 0)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return sink.data, nil
+}
+
+type downloadSink struct {
+	data  []byte
+	alive func()
+}
+
+func (s *downloadSink) Write(p []byte) (int, error) {
+	s.alive()
+	s.data = append(s.data, p...)
+	return len(p), nil
+}
+
+// The RPC client never acknowledges the end of a download, so the daemon holds
+// the stream, and its file, until the connection closes.
+const reuse, discard = true, false
+
+// transfer runs a stream, which may take any time as long as it calls alive.
+func (h *Host) transfer(ctx context.Context, what string, reusable bool, do func(l *rpc.Libvirt, alive func()) error) error {
+	return whilePoolIsBusy(ctx, callTimeout, func() error {
+		return h.withConnection(ctx, what, func(conn *connection) (bool, error) {
+			ctx, cancel := context.WithCancelCause(ctx)
+			defer cancel(nil)
+			watchdog := time.AfterFunc(callTimeout, func() { cancel(errNoAnswer(callTimeout)) })
+			defer watchdog.Stop()
+			err := conn.run(ctx, func(l *rpc.Libvirt) error { return do(l, func() { watchdog.Reset(callTimeout) }) })
+			return reusable && err == nil, err
+		})
+	})
+}
