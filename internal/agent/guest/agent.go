@@ -1,0 +1,189 @@
+//go:build linux
+
+package guest
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
+)
+
+// pace is how often the agent looks, and how long it waits.
+type pace struct {
+	poll, probeRetry, probeInterval, commandTimeout, sshWait, diskWait, recheck time.Duration
+}
+
+var defaultPace = pace{
+	poll:           200 * time.Millisecond,
+	probeRetry:     250 * time.Millisecond,
+	probeInterval:  3 * time.Second,
+	commandTimeout: 30 * time.Second,
+	sshWait:        30 * time.Second,
+	diskWait:       5 * time.Second,
+	recheck:        10 * time.Second,
+}
+
+// agent decides when to make a pass through the stages (see converge). Each
+// stage remembers what it has done, so a new pass is how any change is applied.
+type agent struct {
+	lifetime context.Context
+	machine  *machine
+	pace     pace
+	bootID   string
+	log      *bootLog
+	progress *progress
+	hostKeys *hostKeys
+	login    *login
+	grower   *grower
+	script   *scriptRunner
+	start    func() // reads the settings for the first time; others wait for that
+
+	mu        sync.Mutex
+	settings  protocol.Settings
+	bootHash  string          // of the first settings
+	cloudInit *cloudInitWatch // nil until settings were read
+	endPass   context.CancelFunc
+	passEnded chan struct{}
+
+	waitedForSSH bool // passes only, which never overlap
+}
+
+func newAgent(lifetime context.Context, m *machine) (*agent, error) {
+	log := &bootLog{}
+	script, err := newScriptRunner(lifetime, m, log)
+	if err != nil {
+		return nil, err
+	}
+	progress := newProgress(log)
+	a := &agent{
+		lifetime:  lifetime,
+		machine:   m,
+		pace:      defaultPace,
+		bootID:    m.text("/proc/sys/kernel/random/boot_id"),
+		log:       log,
+		progress:  progress,
+		hostKeys:  &hostKeys{machine: m},
+		login:     &login{machine: m, progress: progress},
+		grower:    &grower{machine: m, progress: progress},
+		script:    script,
+		endPass:   func() {},
+		passEnded: make(chan struct{}),
+	}
+	close(a.passEnded)
+	a.start = sync.OnceFunc(func() {
+		a.machine.waitForDisk(lifetime, protocol.SerialSettings, a.pace.diskWait)
+		a.reload()
+	})
+	return a, nil
+}
+
+// run works until the agent's lifetime ends.
+func (a *agent) run() {
+	a.start()
+	for sleep(a.lifetime, a.pace.recheck) {
+		if a.progress.failedStage() == protocol.StageSettings {
+			a.reload()
+		}
+		go a.grower.recheck()
+	}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cloudInit != nil {
+		<-a.cloudInit.stopped
+	}
+	a.progress.report(context.Background(), step{stage: protocol.StageStopping})
+}
+
+func (a *agent) sync() {
+	a.start()
+	a.reload()
+}
+
+// reload reads the settings, and starts a pass if there is work.
+func (a *agent) reload() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.settings.Seal || a.lifetime.Err() != nil {
+		return
+	}
+	settings, err := a.machine.readSettings()
+	if err == nil && settings.Seal && a.cloudInit != nil {
+		err = errors.New("a guest can be sealed only as it boots")
+	}
+	if err != nil {
+		a.endPass()
+		a.progress.report(a.lifetime, failedAt(protocol.StageSettings, err))
+		return
+	}
+
+	previous := a.settings
+	a.settings = settings
+	if settings.Seal {
+		a.progress.reset(settings, step{stage: protocol.StageSettings, detail: "removing the machine's identity"})
+		go a.seal()
+		return
+	}
+	first := a.cloudInit == nil
+	if first {
+		a.bootHash = settings.Hash
+		a.cloudInit = watchCloudInit(a.lifetime, a.machine, a.progress, settings, a.bootID, a.pace.poll)
+	}
+	a.login.configure(settings)
+	_ = a.login.refresh() // the user may not exist yet; setup reports anything else
+
+	failedStage := a.progress.failedStage()
+	if first || settings.Hash != previous.Hash || settings.InstanceID != previous.InstanceID ||
+		failedStage == protocol.StageSettings || failedStage == protocol.StageSetup || a.grower.pending() {
+		a.beginPass()
+	}
+}
+
+func (a *agent) accept() error {
+	a.start()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cloudInit == nil {
+		return errors.New("the agent has no settings: run `virtspace up` to write them again")
+	}
+	forgiven, err := a.cloudInit.accept()
+	if forgiven && a.progress.failedStage() != protocol.StageSettings {
+		a.beginPass()
+	}
+	return err
+}
+
+// beginPass leaves the status not ready before it returns. The caller holds mu.
+func (a *agent) beginPass() {
+	a.endPass()
+	next := step{stage: protocol.StageSetup}
+	switch state, _ := a.cloudInit.state(); {
+	case state.failure != nil && a.progress.failedStage() == protocol.StageCloudInit:
+		next = failed(state.failure)
+	case state.failure != nil || !state.finished:
+		next = step{stage: protocol.StageCloudInit, detail: state.detail}
+	}
+	a.progress.reset(a.settings, next)
+
+	ctx, cancel := context.WithCancel(a.lifetime)
+	settings, previousEnded, ended := a.settings, a.passEnded, make(chan struct{})
+	a.endPass, a.passEnded = cancel, ended
+	go func() {
+		defer close(ended)
+		<-previousEnded
+		if ctx.Err() == nil {
+			a.converge(ctx, settings)
+		}
+	}()
+}
+
+func (a *agent) seal() {
+	outcome := step{stage: protocol.StageSealed}
+	if err := a.machine.seal(); err != nil {
+		outcome = failedAt(protocol.StageSealed, err)
+	}
+	a.progress.report(a.lifetime, outcome)
+}

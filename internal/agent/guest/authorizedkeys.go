@@ -1,0 +1,101 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const maxKeyBytes = 8 << 10 // the longest line that every sshd reads
+
+// publicKey is one line of authorized_keys.
+type publicKey struct {
+	options []string
+	key     string // TYPE BASE64
+	comment string
+}
+
+func parsePublicKey(line string) (publicKey, error) {
+	line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+	if len(line) > maxKeyBytes || strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && !unicode.IsGraphic(r) }) {
+		return publicKey{}, errors.New("an SSH public key must be one line of at most 8 KiB")
+	}
+	key, comment, options, _, err := ssh.ParseAuthorizedKey([]byte(line))
+	if err != nil {
+		return publicKey{}, errors.New("it is not an SSH public key: give the line from a .pub file")
+	}
+	if slices.ContainsFunc(options, func(option string) bool { return strings.HasPrefix(strings.ToLower(option), "command=") }) {
+		return publicKey{}, errors.New("it has a command= option of its own: put it in user_data instead")
+	}
+	return publicKey{options, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))), comment}, nil
+}
+
+func (k publicKey) line(agentPath string) string {
+	options := append([]string{`command="` + agentPath + ` session"`}, k.options...)
+	return strings.TrimSpace(strings.Join(options, ",") + " " + k.key + " " + k.comment)
+}
+
+// isOurLine goes by the forced command, which survives cloud-init's rewriting of the file.
+func isOurLine(line string) bool {
+	command, ok := strings.CutPrefix(line, `command="`)
+	command, _, _ = strings.Cut(command, `"`)
+	return ok && strings.HasSuffix(command, "/virtspace-agent session")
+}
+
+// mergeKeys puts ours first, because sshd takes the first line that matches a key.
+func mergeKeys(current string, ours []string) string {
+	var merged strings.Builder
+	for _, line := range ours {
+		merged.WriteString(line + "\n")
+	}
+	for line := range strings.Lines(current) {
+		if !isOurLine(line) {
+			merged.WriteString(line)
+		}
+	}
+	return merged.String()
+}
+
+// writeKeys makes lines the only ones of ours in a user's authorized_keys.
+func (m *machine) writeKeys(user account, lines []string) error {
+	dir := path.Join(user.home, ".ssh")
+	file := dir + "/authorized_keys"
+	current, err := os.ReadFile(m.path(file))
+	merged := mergeKeys(string(current), lines)
+	if len(lines) == 0 && merged == string(current) {
+		return nil
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.MkdirAll(m.path(dir), 0o700); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Chown(m.path(dir), user.uid, user.gid), os.Chmod(m.path(dir), 0o700)); err != nil {
+		return err
+	}
+	changed, err := m.writeFile(file, []byte(merged), 0o600, user.owner)
+	if changed {
+		m.relabel(dir)
+	}
+	return err
+}
+
+// removeKeys takes our lines from every home but one.
+func (m *machine) removeKeys(exceptHome string) error {
+	var errs []error
+	for _, user := range m.accounts() {
+		if user.home != exceptHome {
+			errs = append(errs, m.writeKeys(user, nil))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,82 @@
+//go:build linux
+
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	searchPath  = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:/snap/bin"
+	toolTimeout = 5 * time.Minute
+)
+
+// findTool returns a program's name in the guest, or "".
+func (m *machine) findTool(name string) string {
+	for dir := range strings.SplitSeq(searchPath, ":") {
+		if info, err := os.Stat(m.path(dir + "/" + name)); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+			return dir + "/" + name
+		}
+	}
+	return ""
+}
+
+// command runs as root in a process group of its own, which dies with ctx.
+func (m *machine) command(ctx context.Context, env map[string]string, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, m.path(program), args...)
+	cmd.Dir = m.root
+	cmd.Env = []string{"PATH=" + searchPath, "HOME=/root", "USER=root", "LOGNAME=root"}
+	for name, value := range env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// lastLines runs cmd and returns the end of its output.
+func lastLines(cmd *exec.Cmd) ([]string, error) {
+	var output lineWriter
+	cmd.Stdout, cmd.Stderr = &output, &output
+	err := cmd.Run()
+	output.flush()
+	if errors.Is(err, exec.ErrWaitDelay) { // it succeeded, and left a child behind
+		err = nil
+	}
+	return output.tail, err
+}
+
+// withLastLine adds what a program said last to its error.
+func withLastLine(err error, output []string) error {
+	if err == nil || len(output) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: %s", err, output[len(output)-1])
+}
+
+// runTool takes no context: useradd or growpart must not be stopped halfway.
+func (m *machine) runTool(name string, args ...string) error {
+	program := m.findTool(name)
+	if program == "" {
+		return fmt.Errorf("%s is not installed", name)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), toolTimeout)
+	defer cancel()
+	if output, err := lastLines(m.command(ctx, nil, program, args...)); err != nil {
+		return fmt.Errorf("%s: %w", name, withLastLine(err, output))
+	}
+	return nil
+}
+
+// relabel gives new files their SELinux labels, where there are such.
+func (m *machine) relabel(name string) {
+	_ = m.runTool("restorecon", "-R", m.path(name))
+}

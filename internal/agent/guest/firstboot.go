@@ -1,0 +1,217 @@
+//go:build linux
+
+package guest
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
+)
+
+const firstBootFile = stateDir + "/first-boot.json"
+
+type firstBootPhase string
+
+const (
+	firstBootBegan     firstBootPhase = "began"
+	firstBootRebooting firstBootPhase = "rebooting" // as cloud-init asked; the next boot counts as the first
+	firstBootFailed    firstBootPhase = "failed"
+	firstBootAccepted  firstBootPhase = "accepted"
+	firstBootSucceeded firstBootPhase = "succeeded"
+)
+
+// firstBoot is what cloud-init itself forgets: it runs a module once, whether or not that worked.
+type firstBoot struct {
+	Phase   firstBootPhase `json:"phase"`
+	BootID  string         `json:"boot_id"`
+	Message string         `json:"message,omitempty"`
+	Output  []string       `json:"output,omitempty"`
+}
+
+// cloudInitState is the verdict so far. There may be a failure before cloud-init has finished.
+type cloudInitState struct {
+	detail   string
+	finished bool
+	failure  *protocol.Failure
+}
+
+// cloudInitWatch follows cloud-init through this boot, and keeps the record of the first.
+type cloudInitWatch struct {
+	machine            *machine
+	progress           *progress
+	instanceID, bootID string
+	running            bool          // whether cloud-init runs in this boot
+	stopped            chan struct{} // closed once the record is final for this process
+
+	mu      sync.Mutex
+	first   firstBoot
+	current cloudInitState
+	changed broadcast
+	output  lineWriter
+	offset  int64
+}
+
+func watchCloudInit(ctx context.Context, m *machine, p *progress, settings protocol.Settings, bootID string, poll time.Duration) *cloudInitWatch {
+	w := &cloudInitWatch{
+		machine:    m,
+		progress:   p,
+		instanceID: settings.InstanceID,
+		bootID:     bootID,
+		running:    !settings.Live && m.cloudInitRuns(),
+		stopped:    make(chan struct{}),
+		first:      loadRecord[firstBoot](m, firstBootFile, settings.InstanceID),
+	}
+	switch {
+	case w.first.Phase == firstBootBegan && w.first.BootID != bootID:
+		w.first.Phase = firstBootFailed
+		w.first.Message = "the first boot was interrupted before cloud-init finished, and cloud-init does not repeat what it began"
+		w.remember(w.first)
+	case w.running && (w.first.Phase == "" || w.first.Phase == firstBootRebooting):
+		w.remember(firstBoot{Phase: firstBootBegan, BootID: bootID})
+	}
+	w.current = cloudInitState{finished: !w.running, failure: w.rememberedFailure()}
+	if !w.running {
+		close(w.stopped)
+		return w
+	}
+	w.offset = m.thisBootOffset(cloudInitOutput)
+	w.output.emit = func(line string) { p.log.add(protocol.StageCloudInit, line) }
+	go func() {
+		defer close(w.stopped)
+		for !w.look() {
+			if !sleep(ctx, poll) {
+				w.lookLast()
+				return
+			}
+		}
+	}()
+	return w
+}
+
+func (w *cloudInitWatch) state() (cloudInitState, <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.current, w.changed.next()
+}
+
+// look reports whether cloud-init has finished.
+func (w *cloudInitWatch) look() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	report := w.machine.readCloudInit()
+	w.followOutput()
+	w.progress.warn("cloud-init", report.warnings...)
+
+	next := w.current
+	if report.stage != "" {
+		next.detail = report.stage
+	}
+	switch {
+	case !report.finished && len(report.errors) == 0:
+	case w.machine.exists(cloudInitLog) && w.machine.cloudInitRebooting():
+		// Whatever it reports now comes of being shut down.
+		next.detail = "rebooting for package_reboot_if_required"
+	default:
+		next.finished = report.finished
+		if next.failure == nil {
+			next.failure = w.judge(report)
+		}
+	}
+	if next.finished {
+		w.output.flush()
+	}
+	if !reflect.DeepEqual(next, w.current) {
+		w.current = next
+		w.changed.wake()
+	}
+	return next.finished
+}
+
+// judge decides on a report that has errors or is final, and records the outcome of a first boot.
+func (w *cloudInitWatch) judge(report cloudInitReport) *protocol.Failure {
+	if w.first.Phase == firstBootAccepted && w.first.BootID == w.bootID {
+		return nil
+	}
+	if len(report.errors) == 0 && w.machine.cloudInitSignalled() {
+		report.errors = []string{"it was interrupted by a shutdown or a signal"}
+	}
+	if len(report.errors) == 0 {
+		if w.first.Phase == firstBootBegan {
+			w.remember(firstBoot{Phase: firstBootSucceeded, BootID: w.bootID})
+		}
+		return nil
+	}
+	time.Sleep(100 * time.Millisecond) // the output comes through tee, a little behind
+	w.followOutput()
+	w.output.flush()
+	message := cleanLine("cloud-init failed: "+strings.Join(report.errors, "; "), maxLineBytes)
+	if w.first.Phase != firstBootBegan {
+		return &protocol.Failure{Stage: protocol.StageCloudInit, Message: message, Output: slices.Clone(w.output.tail)}
+	}
+	w.remember(firstBoot{Phase: firstBootFailed, BootID: w.bootID, Message: message, Output: slices.Clone(w.output.tail)})
+	return w.rememberedFailure()
+}
+
+// lookLast runs at shutdown, which power_state begins the moment that cloud-init has finished.
+func (w *cloudInitWatch) lookLast() {
+	w.look()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.first.Phase != firstBootBegan:
+	case w.machine.cloudInitRebooting():
+		w.remember(firstBoot{Phase: firstBootRebooting, BootID: w.bootID})
+	default:
+		w.remember(firstBoot{Phase: firstBootBegan, BootID: w.bootID, Output: slices.Clone(w.output.tail)})
+	}
+}
+
+// followOutput copies new output to the log, skipping what the log could not hold anyway.
+func (w *cloudInitWatch) followOutput() {
+	size := w.machine.size(cloudInitOutput)
+	if size < w.offset { // rotated
+		w.offset = 0
+	}
+	if w.offset = max(w.offset, size-maxLogBytes); w.offset < size {
+		n, _ := w.output.Write(w.machine.readFrom(cloudInitOutput, w.offset, size-w.offset))
+		w.offset += int64(n)
+	}
+}
+
+// accept reports whether there was a first boot to forgive.
+func (w *cloudInitWatch) accept() (bool, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.first.Phase != firstBootFailed {
+		return false, nil
+	}
+	accepted := firstBoot{Phase: firstBootAccepted, BootID: w.first.BootID}
+	if err := saveRecord(w.machine, firstBootFile, w.instanceID, accepted); err != nil {
+		return false, fmt.Errorf("cannot record that the first boot is accepted: %w", err)
+	}
+	w.first, w.current.failure = accepted, nil
+	if w.running && w.current.finished { // a later boot has a verdict of its own
+		w.current.failure = w.judge(w.machine.readCloudInit())
+	}
+	return true, nil
+}
+
+func (w *cloudInitWatch) remember(first firstBoot) {
+	w.first = first
+	if err := saveRecord(w.machine, firstBootFile, w.instanceID, first); err != nil {
+		w.progress.warn("first-boot", "cannot record how the first boot went: "+err.Error())
+	}
+}
+
+func (w *cloudInitWatch) rememberedFailure() *protocol.Failure {
+	if w.first.Phase != firstBootFailed {
+		return nil
+	}
+	return &protocol.Failure{Stage: protocol.StageCloudInit, Message: w.first.Message, Output: w.first.Output, FirstBoot: true}
+}

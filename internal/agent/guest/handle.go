@@ -1,0 +1,75 @@
+//go:build linux
+
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/internal/version"
+)
+
+func (a *agent) handle(waiting context.Context, request protocol.Request) protocol.Response {
+	if request.Version > protocol.Version {
+		return protocol.Response{Error: fmt.Sprintf(
+			"the request has protocol version %d, and agent %s speaks up to %d: rebuild the workspace with `virtspace up --replace`",
+			request.Version, version.Version, protocol.Version)}
+	}
+	var err error
+	switch request.Op {
+	case protocol.OpPing:
+		return protocol.Response{}
+	case protocol.OpLogs:
+		page := a.log.page(waiting, request.Cursor)
+		page.BootID = a.bootID
+		return protocol.Response{Logs: &page}
+	case protocol.OpStatus:
+		a.progress.waitForChange(waiting, request.Revision)
+	case protocol.OpSync:
+		a.sync()
+	case protocol.OpAuthorize:
+		err = a.authorize(request.PublicKey)
+	case protocol.OpSetClock:
+		err = a.setClock(request.UnixMillis)
+	case protocol.OpAccept:
+		err = a.accept()
+	default:
+		err = fmt.Errorf("agent %s does not know the op %q: rebuild the workspace with `virtspace up --replace`", version.Version, request.Op)
+	}
+	if err != nil {
+		return protocol.Response{Error: err.Error()}
+	}
+	status := a.status()
+	return protocol.Response{Status: &status}
+}
+
+func (a *agent) status() protocol.Status {
+	// The stage is read first, so that keys and addresses are at least as new as it is.
+	status, live := a.progress.snapshot()
+	status.AgentVersion, status.BootID = version.Version, a.bootID
+	status.Hostname = a.machine.hostname()
+	status.HostKeys = a.hostKeys.list()
+	status.Interfaces = a.machine.interfaces()
+	if live {
+		status.Hardware = a.machine.hardware()
+	}
+	return fit(status)
+}
+
+func (a *agent) authorize(publicKey string) error {
+	a.start()
+	return a.login.authorize(publicKey)
+}
+
+func (a *agent) setClock(unixMillis int64) error {
+	if unixMillis <= 0 {
+		return errors.New("the request has no time to set the clock to")
+	}
+	if err := a.machine.kernel.setClock(time.UnixMilli(unixMillis)); err != nil {
+		return fmt.Errorf("cannot set the clock: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+//go:build linux
+
+package guest
+
+import (
+	"errors"
+	"math"
+	"os"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// kernel is the system calls that change a machine as a whole.
+type kernel interface {
+	setHostname(name string) error
+	setClock(now time.Time) error
+	mountVirtiofs(tag, target string, readOnly bool) error
+	unmount(target string) error
+	// stopOthers suspends every process but init and the agent.
+	stopOthers()
+	// flush writes a file system out, and discards its free blocks if it can.
+	flush(target string) error
+	// freeze leaves a file system clean, and keeps it from being written.
+	freeze(target string) error
+}
+
+type linuxKernel struct{}
+
+// From linux/fs.h; the same on amd64 and arm64.
+const (
+	ioctlFreeze = 0xc0045877
+	ioctlTrim   = 0xc0185879
+)
+
+func (linuxKernel) setHostname(name string) error { return unix.Sethostname([]byte(name)) }
+
+func (linuxKernel) setClock(now time.Time) error {
+	value := unix.NsecToTimeval(now.UnixNano())
+	return unix.Settimeofday(&value)
+}
+
+func (linuxKernel) mountVirtiofs(tag, target string, readOnly bool) error {
+	var flags uintptr
+	if readOnly {
+		flags = unix.MS_RDONLY
+	}
+	return unix.Mount(tag, target, "virtiofs", flags, "")
+}
+
+func (linuxKernel) unmount(target string) error { return unix.Unmount(target, unix.MNT_DETACH) }
+
+func (linuxKernel) stopOthers() { _ = unix.Kill(-1, unix.SIGSTOP) }
+
+func (linuxKernel) flush(target string) error {
+	dir, err := os.Open(target)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := unix.Syncfs(int(dir.Fd())); err != nil {
+		return err
+	}
+	extent := struct{ start, length, minimum uint64 }{length: math.MaxUint64}
+	_, _, _ = unix.Syscall(unix.SYS_IOCTL, dir.Fd(), ioctlTrim, uintptr(unsafe.Pointer(&extent)))
+	return nil
+}
+
+func (linuxKernel) freeze(target string) error {
+	dir, err := os.Open(target)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	err = unix.IoctlSetInt(int(dir.Fd()), ioctlFreeze, 0)
+	if err == nil || errors.Is(err, unix.EBUSY) { // EBUSY: frozen through another mount
+		return nil
+	}
+	return unix.Mount("", target, "", unix.MS_REMOUNT|unix.MS_RDONLY, "")
+}

@@ -1,0 +1,86 @@
+//go:build linux
+
+package guest
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	maxLineBytes = 500 // fits a response even when JSON escapes every byte
+	tailLines    = 20
+)
+
+var terminalEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`) })
+
+// cleanLine makes text one line of valid, printable UTF-8, of at most limit bytes.
+func cleanLine(text string, limit int) string {
+	if strings.Contains(text, "\x1b") {
+		text = terminalEscape().ReplaceAllString(text, "")
+	}
+	text = strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n':
+			return ' '
+		case r != '\t' && unicode.IsControl(r):
+			return -1
+		}
+		return r
+	}, text)
+	if len(text) <= limit {
+		return text
+	}
+	end := limit - len("…")
+	for !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "…"
+}
+
+// lineWriter cuts output into clean lines in bounded memory, and keeps the last that are not blank.
+type lineWriter struct {
+	emit func(line string) // may be nil
+	tail []string
+
+	partial  []byte
+	returned bool // a carriage return: more text overwrites the line, as in a progress bar
+}
+
+func (w *lineWriter) Write(data []byte) (int, error) {
+	for _, b := range data {
+		switch {
+		case b == '\n':
+			w.endLine()
+		case b == '\r':
+			w.returned = true
+		case w.returned:
+			w.partial, w.returned = append(w.partial[:0], b), false
+		case len(w.partial) < 2*maxLineBytes:
+			w.partial = append(w.partial, b)
+		}
+	}
+	return len(data), nil
+}
+
+// flush ends a line that has no newline.
+func (w *lineWriter) flush() {
+	if len(w.partial) > 0 {
+		w.endLine()
+	}
+}
+
+func (w *lineWriter) endLine() {
+	line := cleanLine(string(bytes.TrimRight(w.partial, " \t")), maxLineBytes)
+	w.partial, w.returned = w.partial[:0], false
+	if w.emit != nil {
+		w.emit(line)
+	}
+	if line != "" {
+		w.tail = append(w.tail[max(0, len(w.tail)-tailLines+1):], line)
+	}
+}

@@ -1,0 +1,99 @@
+//go:build linux
+
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"golang.org/x/sys/unix"
+)
+
+const mountsFile = runDir + "/mounts.json"
+
+// mountEntry is a line of /proc/self/mountinfo.
+type mountEntry struct {
+	device, target, fsType, source string // device is MAJOR:MINOR
+	writable                       bool
+}
+
+func (m *machine) mountTable() []mountEntry {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
+	var table []mountEntry
+	for line := range strings.Lines(m.text("/proc/self/mountinfo")) {
+		before, after, _ := strings.Cut(line, " - ")
+		mount, super := strings.Fields(before), strings.Fields(after)
+		if len(mount) >= 6 && len(super) >= 2 {
+			table = append(table, mountEntry{mount[2], unescape(mount[4]), super[0], unescape(super[1]), strings.HasPrefix(mount[5], "rw")})
+		}
+	}
+	return table
+}
+
+func (m *machine) isMounted(mount protocol.Mount) bool {
+	target, _ := filepath.EvalSymlinks(m.path(mount.Target))
+	return slices.ContainsFunc(m.mountTable(), func(entry mountEntry) bool {
+		return entry.fsType == "virtiofs" && entry.source == mount.Tag && m.path(entry.target) == target
+	})
+}
+
+// ensureMounts makes the settings' shares the only ones of ours. A share that
+// the machine lacks fails a boot; later it is one that waits for a restart.
+func (m *machine) ensureMounts(settings protocol.Settings, changedSinceBoot bool) (warnings []string, err error) {
+	mayBePending := changedSinceBoot || m.exists(mountsFile)
+	var ours []protocol.Mount
+	var errs []error
+	for _, mount := range slices.Backward(loadRecord[[]protocol.Mount](m, mountsFile, settings.InstanceID)) {
+		if slices.Contains(settings.Mounts, mount) || !m.isMounted(mount) {
+			continue
+		}
+		if err := m.kernel.unmount(m.path(mount.Target)); err != nil {
+			ours, errs = append(ours, mount), append(errs, fmt.Errorf("cannot unmount %s: %w", mount.Target, err))
+		}
+	}
+	parentsFirst := func(a, b protocol.Mount) int { return cmp.Compare(path.Clean(a.Target), path.Clean(b.Target)) }
+	for _, mount := range slices.SortedFunc(slices.Values(settings.Mounts), parentsFirst) {
+		switch err := m.mountShare(mount); {
+		case err == nil:
+			ours = append(ours, mount)
+		case errors.Is(err, errNoSuchShare) && mayBePending:
+			warnings = append(warnings, fmt.Sprintf("%s is not mounted yet: %v", mount.Target, err))
+		default:
+			errs = append(errs, fmt.Errorf("cannot mount %s: %w", mount.Target, err))
+		}
+	}
+	return warnings, errors.Join(append(errs, saveRecord(m, mountsFile, settings.InstanceID, ours))...)
+}
+
+var errNoSuchShare = errors.New("the running machine has no such share: run `virtspace up --restart`")
+
+func (m *machine) mountShare(mount protocol.Mount) error {
+	if m.isMounted(mount) {
+		return nil
+	}
+	if !path.IsAbs(mount.Target) || path.Clean(mount.Target) == "/" {
+		return errors.New("the target must be an absolute path other than /")
+	}
+	target := m.path(mount.Target)
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return err
+	}
+	err := m.kernel.mountVirtiofs(mount.Tag, target, mount.ReadOnly)
+	if errors.Is(err, unix.ENODEV) && m.runTool("modprobe", "virtiofs") == nil {
+		err = m.kernel.mountVirtiofs(mount.Tag, target, mount.ReadOnly)
+	}
+	switch {
+	case errors.Is(err, unix.ENODEV):
+		return errors.New("the guest's kernel has no virtiofs: use an image with Linux 5.4 or later and that module")
+	case errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENOENT): // how the driver says "tag not found"
+		return errNoSuchShare
+	}
+	return err
+}

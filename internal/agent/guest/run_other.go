@@ -1,0 +1,8 @@
+//go:build !linux
+
+package guest
+
+import "errors"
+
+// Run fails: workspaces are Linux guests.
+func Run() error { return errors.New("the agent runs in Linux guests only") }
