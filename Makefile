@@ -1,0 +1,107 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+MAKEFLAGS += --no-print-directory
+
+PREFIX ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+# The same settings everywhere, so that builds, lint and tests share Go's cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false $(filter-out -trimpath -buildvcs=%,$(GOFLAGS))
+export VIRTSPACE_TEST_BIN := $(CURDIR)/bin/virtspace
+
+go_build = go build -ldflags '-s -w -X github.com/virtspace/virtspace/internal/version.Version=$(VERSION)'
+agents := bin/virtspace-agent-linux-amd64 bin/virtspace-agent-linux-arm64
+results := .cache/results
+summary := .cache/summary
+e2e_packages = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
+
+.PHONY: build install check test e2e demo bench generate clean help
+.PHONY: vet cross lint unit deps guests bin/virtspace $(agents) $(summary)
+
+build: bin/virtspace $(agents) ## Build the static binaries into bin/
+
+bin/virtspace:
+	$(go_build) -o $@ ./cmd/virtspace
+
+$(agents): bin/virtspace-agent-linux-%:
+	GOOS=linux GOARCH=$* $(go_build) -o $@ ./cmd/virtspace-agent
+
+# sudo often hides go; what `make build` left is installed then.
+install: $(if $(shell command -v go),build) ## Install into PREFIX (/usr/local), under DESTDIR
+	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)"/{bin,libexec/virtspace}
+	install -m 755 $(agents) "$(DESTDIR)$(PREFIX)/libexec/virtspace"
+	install -m 755 bin/virtspace "$(DESTDIR)$(PREFIX)/bin"
+
+check: vet cross lint unit ## Lint and run the unit tests; needs no root
+
+vet:
+	go build ./...
+	go vet -tags e2e ./...
+
+cross:
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/virtspace
+
+lint:
+	test/deps/golangci-lint run --allow-serial-runners ./...
+	grep -rlIZE --exclude-dir={.git,.cache,bin,dist,testdata} --exclude='*.'{go,md,yaml,txt,txtar} \
+		'^#(!.*[/ ](ba)?sh$$| shellcheck shell=)' . | xargs -0 shellcheck
+
+unit: $(summary)
+	CGO_ENABLED=1 go test -race -json ./... | $(summary) record $(results)/unit.json
+
+# Go compiles each package outside the lab, and runs it in a lab of its own.
+e2e: build guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP picks some
+	go test -tags e2e -json -count 1 -p 1 -parallel 3 -timeout 45m -run "$$RUN" \
+		-exec "'$(CURDIR)/test/lab/run'" $(or $(e2e_packages),./test/e2e) | \
+		$(summary) record -each $(results)/e2e.json
+export RUN := $(value RUN)
+
+guests:
+	test/guests/build tiny panic no-cloud-init debian live tiny-arm64 >/dev/null
+
+deps:
+	test/deps/install test
+
+$(summary):
+	@go build -o $@ ./test/summary
+
+# Installing and guest builds run beside Go's work. The end-to-end tests get
+# the machine to themselves.
+test: ## Install what is missing, then run check and e2e
+	@((EUID == 0)) || sudo true
+	@test/deps/install go
+	@rm -rf $(results) && mkdir -p $(results)
+	@$(MAKE) $(summary)
+	@$(MAKE) -j2 step-guests step-unit
+	@$(MAKE) step-e2e
+	@$(summary) total $(results)
+
+step-guests: step-deps
+step-vet: step-build
+step-cross: step-vet
+step-lint: step-cross step-deps
+step-unit: step-lint
+
+# A step notes its failure for the summary, and lets the others go on.
+$(addprefix step-,deps guests build vet cross lint unit e2e): step-%:
+	@$(MAKE) -j1 $* || touch $(results)/$*.failed; echo "$* took $$SECONDS s"
+
+demo: ## Install what is missing, then boot, enter and remove a Debian workspace in the lab
+	@test/deps/install demo
+	@$(MAKE) build
+	image=$$(test/guests/build debian) && test/lab/run test/lab/demo "$$image"
+
+bench: build ## Measure speed and memory in the lab
+	go build -o .cache/bench ./test/bench
+	test/guests/build tiny >/dev/null
+	test/lab/run .cache/bench
+
+generate: ## Rewrite the JSON Schema and the CLI reference
+	go test ./spec ./internal/cli -update
+
+clean: ## Remove binaries and test results; cached guests and tools stay
+	rm -rf bin dist .cache
+
+help: ## List these targets
+	@sed -nE 's/^([a-z0-9]+):.* ## (.*)/\1|\2/p' Makefile | awk -F '|' '{ printf "%-9s %s\n", $$1, $$2 }'
