@@ -15,7 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const lockPoll = 100 * time.Millisecond
+const (
+	lockPoll = 100 * time.Millisecond
+	// The folder's name is the version of its layout and of [origin].
+	downloadsDir = "downloads-v1"
+)
 
 // cacheFile is a whole or partial download, locked until it is closed.
 type cacheFile struct {
@@ -36,7 +40,7 @@ func lockCacheFile(ctx context.Context, cacheDir, rawURL string, progress Progre
 	if cacheDir == "" {
 		return nil, errors.New("there is no cache folder to download to; set HOME or XDG_CACHE_HOME")
 	}
-	dir := filepath.Join(cacheDir, "downloads")
+	dir := filepath.Join(cacheDir, downloadsDir)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, cacheError(cacheDir, err)
 	}
@@ -62,6 +66,34 @@ func lockCacheFile(ctx context.Context, cacheDir, rawURL string, progress Progre
 			return nil, err
 		}
 	}
+}
+
+// PruneDownloads deletes the whole and partial downloads that no process is
+// using, and returns how many bytes they held.
+func PruneDownloads(cacheDir string) (freed int64, err error) {
+	if cacheDir == "" {
+		return 0, nil
+	}
+	dir := filepath.Join(cacheDir, downloadsDir)
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, cacheError(cacheDir, err)
+	}
+	for _, entry := range entries {
+		if _, err := hex.DecodeString(entry.Name()); err != nil {
+			continue
+		}
+		file, err := tryLock(filepath.Join(dir, entry.Name()))
+		if file != nil {
+			cached := cacheFile{File: file}
+			freed += cached.size()
+			err = cached.remove()
+		}
+		if err != nil {
+			return freed, cacheError(cacheDir, err)
+		}
+	}
+	return freed, nil
 }
 
 // tryLock returns no file and no error if another process has the lock.

@@ -162,6 +162,10 @@ func (t *transfer) restart(from origin) error {
 func (t *transfer) attempt(ctx context.Context) error {
 	header := http.Header{}
 	have, known := t.file.size(), t.file.origin
+	if t.digest != "" {
+		// Each mirror has its own validators, and the digest has the last word.
+		known.Validator = ""
+	}
 	// With neither a validator nor a digest, two versions could be joined unseen.
 	resuming := have > 0 && (known.Validator != "" || t.digest != "")
 	if resuming {
@@ -183,7 +187,7 @@ func (t *transfer) attempt(ctx context.Context) error {
 	switch code := response.StatusCode; {
 	case code == http.StatusOK:
 		have, total = 0, response.ContentLength
-		if err := t.restart(origin{validator, total}); err != nil {
+		if err := t.restart(origin{Validator: validator, Total: total}); err != nil {
 			return err
 		}
 	case !resuming || code != http.StatusPartialContent && code != http.StatusRequestedRangeNotSatisfiable:

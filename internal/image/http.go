@@ -102,6 +102,8 @@ func (f *fetcher) get(ctx context.Context, rawURL string, header http.Header, ve
 		switch {
 		case len(via) >= maxRedirects:
 			return fmt.Errorf("%w: more than %d in a row; check the URL", errRedirect, maxRedirects)
+		case next.URL.Scheme != "http" && next.URL.Scheme != "https":
+			return fmt.Errorf("%w: to %s, which is not HTTP or HTTPS; name another mirror", errRedirect, RedactURL(next.URL.String()))
 		case !verified && via[0].URL.Scheme == "https" && next.URL.Scheme != "https":
 			return fmt.Errorf("%w: from HTTPS to unprotected %s; give the image's sha256 to accept that", errRedirect, RedactURL(next.URL.String()))
 		}
@@ -120,10 +122,10 @@ func networkError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return transientError{error: context.Cause(ctx)}
 	}
-	err = withoutURLs(err)
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w; check the clock, or trust the server's CA through SSL_CERT_FILE", err)
+	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fmt.Errorf("%w; check the clock, or trust the server's CA through SSL_CERT_FILE", certificate)
 	}
+	err = withoutURLs(err)
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
 		return fmt.Errorf("%w; check the URL and the network, or set HTTPS_PROXY", err)
 	}

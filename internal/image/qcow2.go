@@ -83,6 +83,8 @@ func parseQCOW2(head []byte) (*qcow2Header, error) {
 		return nil, errors.New("it is a qcow2 image that QEMU has marked corrupt; fetch it again, or repair a copy with `qemu-img check -r all`")
 	case h.Incompatible&^knownFeatures != 0:
 		return nil, fmt.Errorf("it uses unknown qcow2 features (%#x); rewrite it with `qemu-img convert -O qcow2 FILE image.qcow2`", h.Incompatible&^knownFeatures)
+	case !hasAt(head, 0, qcow2Magic):
+		return nil, damagedQCOW2("its magic number is wrong")
 	case h.ClusterBits < 9 || h.ClusterBits > 21:
 		return nil, damagedQCOW2("its cluster size is impossible")
 	case h.Size == 0:

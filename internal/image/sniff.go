@@ -40,10 +40,12 @@ var (
 	foreignFormats = []foreign{
 		{0, "KDMV", "a VMDK (VMware) disk", convertFrom("vmdk")},
 		{0, "COWD", "a VMDK (VMware) disk", convertFrom("vmdk")},
+		{0, "# Disk DescriptorFile", "a VMDK (VMware) descriptor", convertFrom("vmdk")},
 		{64, "\x7f\x10\xda\xbe", "a VDI (VirtualBox) disk", convertFrom("vdi")},
 		{0, "vhdxfile", "a VHDX (Hyper-V) disk", convertFrom("vhdx")},
 		vhd,
 		{0, "QED\x00", "a QED disk", convertFrom("qed")},
+		{0, "OOOM", "a User-mode Linux COW disk", "merge it with its backing file with `uml_moo`"},
 		{0, "WithoutFreeSpace", "a Parallels disk", convertFrom("parallels")},
 		{0, "WithouFreSpacExt", "a Parallels disk", convertFrom("parallels")},
 		{0, "LUKS\xba\xbe", "a LUKS-encrypted volume", "use an unencrypted image"},
@@ -93,7 +95,8 @@ func sniff(head []byte, kind Kind) (Format, error) {
 	if len(head) == 0 {
 		return "", errors.New("it is empty; " + fetchAgain)
 	}
-	if hasAt(head, 0, qcow2Magic) {
+	// A file that libvirt might take for qcow2 must never pass as raw.
+	if hasAt(head, 0, qcow2Magic) || hasAt(head, 0, qcow2Magic[:3]) && hasAt(head, 4, "\x00\x00\x00") {
 		if kind == InstallISO {
 			return "", errors.New("it is a qcow2 disk image, not an ISO; use it as `image:`, or name the .iso file")
 		}

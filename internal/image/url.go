@@ -8,18 +8,28 @@ import (
 	"strings"
 )
 
-// RedactURL returns rawURL without its credentials, query and fragment. Text
-// that is plainly no URL, such as a path or a catalogue name, is returned as is.
+var (
+	// A file's path, or a word such as debian:12.
+	notURL = regexp.MustCompile(`^(?:[.~]|/[^/]|[^:?]*$|[^/?@]*$)`)
+	// The assisted installer's links carry their token in the path.
+	pathToken = regexp.MustCompile(`(/by(?:token|apikey)/)[^/]+|eyJ[\w-]+\.[\w-]+\.[\w-]+`)
+)
+
+// RedactURL returns rawURL without its credentials, query, fragment and the
+// tokens that it knows in a path. Text that is plainly no URL, such as a path
+// or a catalogue name, is returned as is.
 func RedactURL(rawURL string) string {
-	if !strings.Contains(rawURL, ":") {
+	if notURL.MatchString(rawURL) {
 		return rawURL
 	}
 	parsed, err := url.Parse(rawURL)
-	if err != nil || parsed.Opaque != "" {
+	// With one slash too few or too many, the credentials pass for a path.
+	if err != nil || parsed.Opaque != "" || parsed.Host == "" && strings.Contains(parsed.Path, "@") {
 		// There is no telling which part of it is the secret.
 		return "(invalid URL)"
 	}
-	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}).String()
+	public := url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}
+	return pathToken.ReplaceAllString(public.String(), "${1}REDACTED")
 }
 
 func parseURL(rawURL string) (*url.URL, error) {
@@ -33,7 +43,7 @@ func parseURL(rawURL string) (*url.URL, error) {
 	return parsed, nil
 }
 
-var quotedURL = regexp.MustCompile(`"(?:[^"\\]|\\.)*[?@](?:[^"\\]|\\.)*"`)
+var quotedURL = regexp.MustCompile(`"(?:[^"\\]|\\.)*[/?@](?:[^"\\]|\\.)*"`)
 
 // withoutURLs drops the URLs that net/http quotes in its errors: the request's,
 // a redirect's and the proxy's.
