@@ -5,6 +5,7 @@ package guest
 import (
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
@@ -43,7 +44,7 @@ type agent struct {
 
 	mu        sync.Mutex
 	settings  protocol.Settings
-	bootHash  string          // of the first settings
+	bootHash  string          // of this boot's first settings
 	cloudInit *cloudInitWatch // nil until settings were read
 	endPass   context.CancelFunc
 	passEnded chan struct{}
@@ -129,14 +130,14 @@ func (a *agent) reload() {
 	}
 	first := a.cloudInit == nil
 	if first {
-		a.bootHash = settings.Hash
+		a.bootHash = a.machine.hashAtBoot(settings)
 		a.cloudInit = watchCloudInit(a.lifetime, a.machine, a.progress, settings, a.bootID, a.pace.poll)
 	}
 	a.login.configure(settings)
 	_ = a.login.refresh() // the user may not exist yet; setup reports anything else
 
 	failedStage := a.progress.failedStage()
-	if first || settings.Hash != previous.Hash || settings.InstanceID != previous.InstanceID ||
+	if first || !reflect.DeepEqual(settings, previous) ||
 		failedStage == protocol.StageSettings || failedStage == protocol.StageSetup || a.grower.pending() {
 		a.beginPass()
 	}

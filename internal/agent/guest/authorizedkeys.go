@@ -4,17 +4,23 @@ package guest
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"golang.org/x/crypto/ssh"
 )
 
-const maxKeyBytes = 8 << 10 // the longest line that every sshd reads
+const (
+	keysFile        = ".ssh/authorized_keys"
+	maxKeyBytes     = 8 << 10 // the longest line that every sshd reads
+	maxKeyFileBytes = 2 << 20 // twice what the settings can hold
+)
 
 // publicKey is one line of authorized_keys.
 type publicKey struct {
@@ -66,8 +72,8 @@ func mergeKeys(current string, ours []string) string {
 
 // writeKeys makes lines the only ones of ours in a user's authorized_keys.
 func (m *machine) writeKeys(user account, lines []string) error {
-	dir := path.Join(user.home, ".ssh")
-	file := dir + "/authorized_keys"
+	file := path.Join(user.home, keysFile)
+	dir := path.Dir(file)
 	current, err := os.ReadFile(m.path(file))
 	merged := mergeKeys(string(current), lines)
 	if len(lines) == 0 && merged == string(current) {
@@ -89,13 +95,49 @@ func (m *machine) writeKeys(user account, lines []string) error {
 	return err
 }
 
-// removeKeys takes our lines from every home but one.
-func (m *machine) removeKeys(exceptHome string) error {
+// removeKeys takes our lines from every account but those with one uid.
+func (m *machine) removeKeys(exceptUID int) error {
 	var errs []error
 	for _, user := range m.accounts() {
-		if user.home != exceptHome {
-			errs = append(errs, m.writeKeys(user, nil))
+		if user.uid != exceptUID {
+			errs = append(errs, m.removeKeysOf(user))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// removeKeysOf works in the home of someone who need not have sudo. So it edits
+// in place, and only a plain file of that user's own, wherever links lead.
+func (m *machine) removeKeysOf(user account) error {
+	theirs := func(info fs.FileInfo, err error) bool {
+		return err == nil && info.Mode().IsRegular() && ownerOf(info) == user.uid && info.Size() <= maxKeyFileBytes
+	}
+	name := path.Join(user.home, keysFile)
+	if !theirs(os.Stat(m.path(name))) {
+		return nil
+	}
+	read := func(flag int) (*os.File, string, error) {
+		file, err := os.OpenFile(m.path(name), flag|syscall.O_NONBLOCK, 0)
+		if err != nil || !theirs(file.Stat()) {
+			return file, "", err
+		}
+		data, err := io.ReadAll(io.LimitReader(file, maxKeyFileBytes))
+		return file, string(data), err
+	}
+	// Most files hold no line of ours, and may be read-only or closed to root.
+	file, current, _ := read(os.O_RDONLY)
+	file.Close()
+	if mergeKeys(current, nil) == current {
+		return nil
+	}
+	file, current, err := read(os.O_RDWR)
+	defer file.Close()
+	rest := mergeKeys(current, nil)
+	if err != nil || rest == current {
+		return err
+	}
+	if _, err := file.WriteAt([]byte(rest), 0); err != nil {
+		return err
+	}
+	return errors.Join(file.Truncate(int64(len(rest))), file.Sync())
 }

@@ -23,6 +23,8 @@ const (
 	maxInFlight  = 64
 	maxIDBytes   = 128
 	writeTimeout = 2 * time.Second
+	// responseGap lets the host empty its pty when one change ends several long polls.
+	responseGap = 5 * time.Millisecond
 )
 
 // handler answers a request. The context ends when a long poll has waited enough.
@@ -79,6 +81,7 @@ func serve(ctx context.Context, stream console, handle handler) {
 		defer writing.Unlock()
 		_ = stream.SetWriteDeadline(time.Now().Add(writeTimeout))
 		_ = protocol.WriteFrame(stream, response) // a client that misses it asks again
+		time.Sleep(responseGap)
 	}
 
 	inFlight := make(chan struct{}, maxInFlight)

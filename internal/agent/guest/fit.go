@@ -46,6 +46,18 @@ func fit(status protocol.Status) protocol.Status {
 			status.Interfaces = status.Interfaces[:len(status.Interfaces)-1]
 		}
 	}
+	// JSON spends six bytes on some characters, so even one line can be too much.
+	for limit := maxLineBytes / 2; limit > 10 && over(); limit /= 2 {
+		status.Detail, failure.Message = cleanLine(status.Detail, limit), cleanLine(failure.Message, limit)
+		failure.Output = cleanLines(failure.Output, limit)
+	}
+	if status.Hardware != nil {
+		hardware := *status.Hardware
+		status.Hardware = &hardware
+		for len(hardware.Disks) > 1 && over() {
+			hardware.Disks = hardware.Disks[:len(hardware.Disks)-1]
+		}
+	}
 	return status
 }
 

@@ -42,7 +42,7 @@ func (l *login) ensure() error {
 		return fmt.Errorf("cannot set up the user %q: %w", l.settings.User, err)
 	}
 	user, _ := l.machine.account(l.settings.User)
-	return errors.Join(l.install(), l.machine.removeKeys(user.home))
+	return errors.Join(l.install(), l.machine.removeKeys(user.uid))
 }
 
 // refresh installs keys and env for a user who exists.

@@ -82,6 +82,8 @@ type owner struct{ uid, gid int }
 
 func agentOwner() owner { return owner{os.Getuid(), os.Getgid()} }
 
+func ownerOf(info os.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
 // writeFile replaces a file atomically and durably. It reports whether the file differed.
 func (m *machine) writeFile(name string, data []byte, mode os.FileMode, to owner) (bool, error) {
 	target := m.path(name)
@@ -112,7 +114,7 @@ func (m *machine) writeFile(name string, data []byte, mode os.FileMode, to owner
 
 func fileIs(path string, data []byte, mode os.FileMode, to owner) bool {
 	info, err := os.Stat(path)
-	if err != nil || info.Mode() != mode || info.Size() != int64(len(data)) || int(info.Sys().(*syscall.Stat_t).Uid) != to.uid {
+	if err != nil || info.Mode() != mode || info.Size() != int64(len(data)) || ownerOf(info) != to.uid {
 		return false
 	}
 	current, err := os.ReadFile(path)
@@ -134,6 +136,18 @@ func loadRecord[T any](m *machine, name, instanceID string) T {
 		stored = record[T]{}
 	}
 	return stored.Value
+}
+
+// checkRecords refuses what a newer agent left for this instance, which would otherwise count as absent.
+func (m *machine) checkRecords(instanceID string) error {
+	for _, name := range m.glob(stateDir + "/*.json") {
+		var stored record[json.RawMessage]
+		if json.Unmarshal([]byte(m.text(name)), &stored) == nil && stored.InstanceID == instanceID && stored.Version > recordVersion {
+			return fmt.Errorf("%s has format %d, and this agent reads up to %d: rebuild the workspace with `virtspace up --replace`",
+				name, stored.Version, recordVersion)
+		}
+	}
+	return nil
 }
 
 func saveRecord[T any](m *machine, name, instanceID string, value T) error {

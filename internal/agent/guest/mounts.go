@@ -16,7 +16,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const mountsFile = runDir + "/mounts.json"
+const (
+	mountsFile   = runDir + "/mounts.json"
+	bootHashFile = runDir + "/boot-hash.json"
+)
 
 // mountEntry is a line of /proc/self/mountinfo.
 type mountEntry struct {
@@ -44,10 +47,16 @@ func (m *machine) isMounted(mount protocol.Mount) bool {
 	})
 }
 
+// hashAtBoot returns the hash of this boot's first settings, even to a restarted agent.
+func (m *machine) hashAtBoot(current protocol.Settings) string {
+	hash := cmp.Or(loadRecord[string](m, bootHashFile, current.InstanceID), current.Hash)
+	_ = saveRecord(m, bootHashFile, current.InstanceID, hash)
+	return hash
+}
+
 // ensureMounts makes the settings' shares the only ones of ours. A share that
 // the machine lacks fails a boot; later it is one that waits for a restart.
 func (m *machine) ensureMounts(settings protocol.Settings, changedSinceBoot bool) (warnings []string, err error) {
-	mayBePending := changedSinceBoot || m.exists(mountsFile)
 	var ours []protocol.Mount
 	var errs []error
 	for _, mount := range slices.Backward(loadRecord[[]protocol.Mount](m, mountsFile, settings.InstanceID)) {
@@ -63,7 +72,7 @@ func (m *machine) ensureMounts(settings protocol.Settings, changedSinceBoot bool
 		switch err := m.mountShare(mount); {
 		case err == nil:
 			ours = append(ours, mount)
-		case errors.Is(err, errNoSuchShare) && mayBePending:
+		case errors.Is(err, errNoSuchShare) && changedSinceBoot:
 			warnings = append(warnings, fmt.Sprintf("%s is not mounted yet: %v", mount.Target, err))
 		default:
 			errs = append(errs, fmt.Errorf("cannot mount %s: %w", mount.Target, err))

@@ -77,7 +77,8 @@ func (m *machine) identityFiles() []string {
 }
 
 func (m *machine) removeIdentity() error {
-	errs := []error{m.removeKeys("")}
+	const nobody = -1
+	errs := []error{m.removeKeys(nobody)}
 	for _, name := range m.identityFiles() {
 		errs = append(errs, shred(m.path(name)))
 	}

@@ -54,7 +54,7 @@ func (m *machine) readSettings() (protocol.Settings, error) {
 			return protocol.Settings{}, fmt.Errorf("agent.env has %q, which no process can be given: remove = and NUL from the name, and NUL from the value", name)
 		}
 	}
-	return settings, nil
+	return settings, m.checkRecords(settings.InstanceID)
 }
 
 // uncachedReader reads past the page cache, since the host rewrites the volume under the guest.
