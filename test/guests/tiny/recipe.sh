@@ -6,9 +6,10 @@
 source "$guests/busybox/parts.sh"
 
 build_guest() {
-  unpack packages "${busybox_packages[@]}"
+  unpack packages "${busybox_packages[@]}" e2fsprogs libext2fs2 libcom-err2 util-linux
   unpack_kernel kernel "linux-image-cloud-$arch"
   make_busybox_root root packages kernel
+  copy_programs packages root /sbin/resize2fs /usr/bin/resizepart
   copy_files tiny/root root
   make_disk disk 256 root packages kernel
   add_uefi_loader disk
