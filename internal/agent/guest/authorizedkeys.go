@@ -116,24 +116,17 @@ func (m *machine) removeKeysOf(user account) error {
 	if !theirs(os.Stat(m.path(name))) {
 		return nil
 	}
-	read := func(flag int) (*os.File, string, error) {
-		file, err := os.OpenFile(m.path(name), flag|syscall.O_NONBLOCK, 0)
-		if err != nil || !theirs(file.Stat()) {
-			return file, "", err
-		}
-		data, err := io.ReadAll(io.LimitReader(file, maxKeyFileBytes))
-		return file, string(data), err
+	file, err := os.OpenFile(m.path(name), os.O_RDWR|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil //nolint:nilerr // what root cannot write, the agent did not write
 	}
-	// Most files hold no line of ours, and may be read-only or closed to root.
-	file, current, _ := read(os.O_RDONLY)
-	file.Close()
-	if mergeKeys(current, nil) == current {
+	defer file.Close()
+	if !theirs(file.Stat()) {
 		return nil
 	}
-	file, current, err := read(os.O_RDWR)
-	defer file.Close()
-	rest := mergeKeys(current, nil)
-	if err != nil || rest == current {
+	current, err := io.ReadAll(io.LimitReader(file, maxKeyFileBytes))
+	rest := mergeKeys(string(current), nil)
+	if err != nil || rest == string(current) {
 		return err
 	}
 	if _, err := file.WriteAt([]byte(rest), 0); err != nil {

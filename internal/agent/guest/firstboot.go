@@ -55,6 +55,7 @@ type cloudInitWatch struct {
 	changed broadcast
 	output  lineWriter
 	offset  int64
+	printed []string // warnings in the output
 }
 
 func watchCloudInit(ctx context.Context, m *machine, p *progress, settings protocol.Settings, bootID string, poll time.Duration) *cloudInitWatch {
@@ -81,7 +82,7 @@ func watchCloudInit(ctx context.Context, m *machine, p *progress, settings proto
 		return w
 	}
 	w.offset = m.thisBootOffset(cloudInitOutput)
-	w.output.emit = func(line string) { p.log.add(protocol.StageCloudInit, line) }
+	w.output.emit, w.output.noise = w.noteLine, "ci-info: "
 	go func() {
 		defer close(w.stopped)
 		for !w.look() {
@@ -106,6 +107,9 @@ func (w *cloudInitWatch) look() bool {
 	defer w.mu.Unlock()
 	report := w.machine.readCloudInit()
 	w.followOutput()
+	if len(report.warnings) == 0 { // before 23.4, only the output has them
+		report.warnings = w.printed
+	}
 	w.progress.warn("cloud-init", report.warnings...)
 
 	next := w.current
@@ -169,6 +173,13 @@ func (w *cloudInitWatch) lookLast() {
 		w.remember(firstBoot{Phase: firstBootRebooting, BootID: w.bootID})
 	default:
 		w.remember(firstBoot{Phase: firstBootBegan, BootID: w.bootID, Output: slices.Clone(w.output.tail)})
+	}
+}
+
+func (w *cloudInitWatch) noteLine(line string) {
+	w.progress.log.add(protocol.StageCloudInit, line)
+	if _, warning, ok := strings.Cut(line, ".py[WARNING]: "); ok {
+		w.printed = appendNew(w.printed, "cloud-init: "+warning)
 	}
 }
 

@@ -44,8 +44,9 @@ func cleanLine(text string, limit int) string {
 
 // lineWriter cuts output into clean lines in bounded memory, and keeps the last that are not blank.
 type lineWriter struct {
-	emit func(line string) // may be nil
-	tail []string
+	emit  func(line string) // may be nil
+	noise string            // starts lines that would crowd the cause out of the tail; may be empty
+	tail  []string
 
 	partial  []byte
 	returned bool // a carriage return: more text overwrites the line, as in a progress bar
@@ -80,7 +81,7 @@ func (w *lineWriter) endLine() {
 	if w.emit != nil {
 		w.emit(line)
 	}
-	if line != "" {
+	if line != "" && (w.noise == "" || !strings.HasPrefix(line, w.noise)) {
 		w.tail = append(w.tail[max(0, len(w.tail)-tailLines+1):], line)
 	}
 }
