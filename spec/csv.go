@@ -1,0 +1,271 @@
+package spec
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+)
+
+// The columns of a table of hosts, in the order of an inline row.
+const (
+	ipColumn = iota
+	macColumn
+	nameColumn
+)
+
+var (
+	columnNames    = [...]string{ipColumn: "ip", macColumn: "mac", nameColumn: "name"}
+	columnHeadings = [...][]string{
+		ipColumn:   {"ip", "ipaddress", "ipaddr", "ipv4", "ipv4address", "address"},
+		macColumn:  {"mac", "macaddress", "macaddr", "hwaddr", "hardwareaddress"},
+		nameColumn: {"name", "hostname", "host", "node", "nodename", "machine"},
+	}
+)
+
+// record is a row of a CSV file that is not empty.
+type record struct {
+	line  int
+	cells []string
+}
+
+// hostRecord is a record's cells by meaning.
+type hostRecord struct {
+	line  int
+	cells [len(columnNames)]string
+}
+
+// columns holds each column's index in a record, or -1.
+type columns [len(columnNames)]int
+
+func readHostsFile(f field) []machine {
+	path := f.absolutePath()
+	if path == "" {
+		return nil
+	}
+	data, err := f.p.readNamedFile(path, maxFileSize)
+	if !f.check(err) {
+		return nil
+	}
+	records, errs := parseHostsCSV(data)
+	f.report(path, errs)
+	var rows []machine
+	for _, r := range records {
+		row := &node{parent: f.node, label: fmt.Sprintf("[row %d]", r.line), file: path, line: r.line}
+		cell := func(column int) field {
+			return field{&node{text: r.cells[column], parent: row, label: columnNames[column], file: path, line: r.line}, f.p, aText}
+		}
+		rows = append(rows, machine{ip: cell(ipColumn), mac: cell(macColumn), name: cell(nameColumn)})
+	}
+	return rows
+}
+
+// parseHostsCSV reads a table as spreadsheets save it. It leaves the checking
+// of the cells to the caller.
+func parseHostsCSV(data []byte) ([]hostRecord, Errors) {
+	if bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")) {
+		return nil, Errors{{Message: "this is a spreadsheet's own format: save it as CSV"}}
+	}
+	text := cleanText(data)
+	if !utf8.Valid(text) {
+		// Excel's plain "CSV"; every byte has a meaning in it.
+		text, _ = charmap.Windows1252.NewDecoder().Bytes(text)
+	}
+	var best table
+	for _, separator := range ",;\t|" {
+		if candidate := findTable(text, separator); candidate.score > best.score {
+			best = candidate
+		}
+	}
+	if best.score == 0 {
+		return nil, Errors{{Line: 1, Message: "found no table of hosts: start with a header row such as name,ip,mac"}}
+	}
+	if errs := best.checkQuotes(text); errs != nil {
+		return nil, errs
+	}
+	if errs := best.checkHeader(); errs != nil {
+		return nil, errs
+	}
+	return best.hosts()
+}
+
+// table is one reading of a file, by one separator.
+type table struct {
+	separator rune
+	// score is how well the reading fits; 0 is not at all.
+	score   int
+	columns columns
+	// header has no cells if the file has none.
+	header record
+	width  int
+	rows   []record
+}
+
+func newCSVReader(text []byte, separator rune) *csv.Reader {
+	reader := csv.NewReader(bytes.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
+	return reader
+}
+
+func readRecords(text []byte, separator rune) []record {
+	reader := newCSVReader(text, separator)
+	reader.LazyQuotes = true
+	var records []record
+	for {
+		// With lazy quotes, only the end of the text is an error.
+		cells, err := reader.Read()
+		if err != nil {
+			return records
+		}
+		for i, cell := range cells {
+			cells[i] = strings.TrimFunc(cell, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+		}
+		if strings.Join(cells, "") != "" {
+			line, _ := reader.FieldPos(0)
+			records = append(records, record{line, cells})
+		}
+	}
+}
+
+func findTable(text []byte, separator rune) table {
+	records := readRecords(text, separator)
+	t := table{separator: separator}
+	for i, r := range records {
+		if t.score > 0 && r.holdsAddress() {
+			break
+		}
+		// A title can be a lone "Host", so the fullest header before the data wins.
+		if found, count := r.columnsBy(headingOf); found[nameColumn] >= 0 && !r.holdsAddress() && count+1 > t.score {
+			t.score, t.columns, t.header, t.width, t.rows = count+1, found, r, len(r.cells), records[i+1:]
+		}
+	}
+	if first := slices.IndexFunc(records, record.holdsAddress); t.score == 0 && first == 0 {
+		// Without a header, only a first row that leaves no doubt will do.
+		if found, count := records[0].columnsBy(contentOf); count == len(columnNames) && records[0].filled() == count {
+			t.score, t.columns, t.width, t.rows = 1, found, len(records[0].cells), records
+		}
+	}
+	return t
+}
+
+func (r record) filled() int {
+	return len(slices.DeleteFunc(slices.Clone(r.cells), func(cell string) bool { return cell == "" }))
+}
+
+func (r record) holdsAddress() bool {
+	return slices.ContainsFunc(r.cells, func(cell string) bool { return contentOf(cell) == ipColumn || contentOf(cell) == macColumn })
+}
+
+func (r record) cell(index int) string {
+	if index < 0 || index >= len(r.cells) {
+		return ""
+	}
+	return r.cells[index]
+}
+
+// columnsBy finds the first cell of each meaning, and counts the meanings found.
+func (r record) columnsBy(meaning func(string) int) (found columns, count int) {
+	found = columns{-1, -1, -1}
+	for i, cell := range r.cells {
+		if column := meaning(cell); column >= 0 && found[column] < 0 {
+			found[column] = i
+			count++
+		}
+	}
+	return found, count
+}
+
+// headingOf returns the column that a header cell names, or -1.
+func headingOf(cell string) int {
+	heading := notLabel.ReplaceAllString(strings.ToLower(clip(cell)), "")
+	return slices.IndexFunc(columnHeadings[:], func(headings []string) bool { return slices.Contains(headings, heading) })
+}
+
+// contentOf returns the column that a cell's content fits, or -1.
+func contentOf(cell string) int {
+	address, _, _ := strings.Cut(cell, "/")
+	_, isMAC := parseHardwareAddress(cell)
+	switch {
+	case cell == "":
+		return -1
+	case looksLikeIP(address):
+		return ipColumn
+	case isMAC:
+		return macColumn
+	}
+	return nameColumn
+}
+
+// checkQuotes refuses a stray quote that has swallowed the rows after it.
+func (t table) checkQuotes(text []byte) Errors {
+	spansLines := func(cell string) bool { return strings.Contains(cell, "\n") }
+	if !slices.ContainsFunc(append(t.rows, t.header), func(r record) bool { return slices.ContainsFunc(r.cells, spansLines) }) {
+		return nil
+	}
+	for reader := newCSVReader(text, t.separator); ; {
+		_, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
+			return Errors{{Line: parseErr.StartLine, Message: "a quote in this row is not closed: close or remove it"}}
+		}
+	}
+}
+
+// checkHeader refuses a header that would have addresses ignored or mixed up.
+func (t table) checkHeader() Errors {
+	for i, heading := range t.header.cells {
+		if column := headingOf(heading); column >= 0 && t.columns[column] != i {
+			return Errors{{Line: t.header.line, Message: fmt.Sprintf("the columns %q and %q both mean %s: rename or remove one",
+				clip(t.header.cells[t.columns[column]]), clip(heading), columnNames[column])}}
+		}
+	}
+	var errs Errors
+	missing := map[int]bool{ipColumn: t.columns[ipColumn] < 0, macColumn: t.columns[macColumn] < 0}
+	for _, r := range t.rows {
+		for i, cell := range r.cells {
+			if column := contentOf(cell); missing[column] && !slices.Contains(t.columns[:], i) {
+				missing[column] = false
+				errs = append(errs, Error{Line: t.header.line, Message: fmt.Sprintf("column %d (%q) holds addresses, but no column is called %[3]s: call it %[3]s, or add an empty %[3]s column",
+					i+1, clip(t.header.cell(i)), columnNames[column])})
+			}
+		}
+	}
+	return errs
+}
+
+func (t table) hosts() ([]hostRecord, Errors) {
+	var hosts []hostRecord
+	var errs Errors
+	anyAddress := slices.ContainsFunc(t.rows, func(r record) bool {
+		return !slices.Equal(r.cells, t.header.cells) && r.cell(t.columns[ipColumn])+r.cell(t.columns[macColumn]) != ""
+	})
+	for _, r := range t.rows {
+		host := hostRecord{line: r.line}
+		for column, index := range t.columns {
+			host.cells[column] = r.cell(index)
+		}
+		switch {
+		case strings.HasPrefix(r.cells[0], "#"), slices.Equal(r.cells, t.header.cells):
+		case len(hosts)+len(errs) == maxMachines:
+			return nil, Errors{{Line: r.line, Message: fmt.Sprintf("the table has more rows than the limit of %d machines", maxMachines)}}
+		case len(r.cells) > t.width && strings.Join(r.cells[t.width:], "") != "":
+			errs = append(errs, Error{Line: r.line, Message: fmt.Sprintf("the row has %d cells, and the table %d columns: quote cells that hold %q", len(r.cells), t.width, t.separator)})
+		case host.cells[nameColumn] == "":
+			errs = append(errs, Error{Line: r.line, Message: "the row has no name: fill it in, or start the row with # to skip it"})
+		case anyAddress && host.cells[ipColumn] == "" && host.cells[macColumn] == "":
+			errs = append(errs, Error{Line: r.line, Message: fmt.Sprintf("%q has neither IP nor MAC, so it may be a heading or a total: give it one, or start the row with # to skip it", clip(host.cells[nameColumn]))})
+		default:
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, errs
+}

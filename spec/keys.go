@@ -1,0 +1,152 @@
+package spec
+
+import "slices"
+
+const variablePattern = `^[A-Za-z_][A-Za-z0-9_]*$`
+
+var (
+	aText    = textOf("text", "")
+	aPath    = textOf("path", "")
+	aContent = textOf("path or text", "")
+	aName    = textOf("name", `^`+labelPattern+`$`)
+	aSize    = textOf("size", sizePattern)
+	anIP     = textOf("address", "")
+	aMAC     = textOf("MAC", "")
+	aBool    = &shape{kind: boolShape}
+)
+
+var manifestKeys = objectOf("manifest", []key{
+	{"name", aName, "the folder's name", "The project's name, of at most 40 characters. `--project` and `VIRTSPACE_PROJECT` override it."},
+	{"pool", aText, "the `pool` setting", "The libvirt storage pool that holds the project's volumes."},
+	{"network", networkKeys, "NAT on a free subnet", "The network that the workspaces share."},
+	{"defaults", defaultsKeys, "", "Keys for every workspace: any but `count`, `hosts` and `depends_on`."},
+	{"workspaces", dictOf(aName.pattern, workspaceKeys), required, "The workspaces, by name."},
+})
+
+var networkKeys = objectOf("network", []key{
+	{"mode", enum("nat", "isolated", "route"), "`nat`", "How the project's own network reaches the outside. Not with `use` or `bridge`."},
+	{"use", aText, "", "An existing libvirt network to join instead."},
+	{"bridge", aText, "", "An existing bridge on the libvirt host to join instead."},
+	{"register", aBool, "`false`", "Allows adding DHCP and DNS entries to the network in `use`. `down` removes just those."},
+	{"cidr", textOf("subnet", ""), "a free subnet", "The IPv4 subnet, /16 to /30, whose first address is the gateway. Without it, the first fixed or reserved address chooses its /24. With `use` or `bridge` it states the existing subnet, /8 to /30."},
+	{"domain", aText, "`PROJECT.internal`", "The DNS domain of the machines."},
+	{"dns", dnsKeys, "", "Extra names, and upstream servers."},
+	{"reserved", listOf(textOf("address range", ""), 256), "", "Addresses that no machine gets: each an address, a range `FIRST-LAST` or a subnet. On an existing network it needs `use` and `register`."},
+})
+
+var dnsKeys = objectOf("dns", []key{
+	{"records", listOf(recordKeys, maxMachines), "", "Extra names. On an existing network they need `use` and `register`, and cannot be wildcards."},
+	{"forwarders", listOf(anIP, 16), "the host's resolvers", "The servers asked for all other names. Only on the project's own network."},
+})
+
+var recordKeys = objectOf("record", []key{
+	{"name", aText, required, "A DNS name, which may start with `*.`. It is relative to the network's domain unless it ends with that or with a dot."},
+	{"ip", anIP, required, "The answer. No machine gets this address unless it is its fixed one."},
+})
+
+// ownKeys say which machines exist, and make no sense as defaults.
+var ownKeys = []string{"count", "hosts", "depends_on"}
+
+var defaultsKeys = objectOf("defaults", slices.DeleteFunc(slices.Clone(workspaceKeys.keys), func(k key) bool {
+	return slices.Contains(ownKeys, k.name)
+}))
+
+var workspaceKeys = objectOf("workspace", []key{
+	{"image", aText, "", "A catalogue or committed image's name, an HTTP(S) URL or a path. A path has a slash, starts with `.` or `~`, or ends like an image file. Every workspace needs this or `discovery_iso`."},
+	{"discovery_iso", choice(textOf("path or URL", ""), volumeKeys), "", "An ISO that boots while the disk is blank, instead of `image`."},
+	{"sha256", aText, "", "The digest of the image or ISO as published, in hexadecimal."},
+	{"count", between(0, maxMachines), "", "Makes the machines `NAME-0`, `NAME-1` and so on. Without `count` or `hosts` there is one, called `NAME`."},
+	{"hosts", choice(listOf(choice(hostKeys, hostRow), maxMachines), textOf("CSV path", "")), "", "Makes a machine per row, instead of `count`."},
+	{"depends_on", listOf(aName, maxMachines), "", "Workspaces that must be ready before this one starts."},
+	{"arch", enum("amd64", "arm64"), "the host's", "The guest's architecture."},
+	{"accel", enum("auto", "kvm", "tcg"), "`auto`", "`auto` uses KVM where it works and emulation elsewhere; `kvm` fails instead; `tcg` always emulates."},
+	{"cpus", between(1, 1024), "`2`", "Virtual CPUs."},
+	{"memory", aSize, "`2GiB`; discovery: `8GiB`", "Memory."},
+	{"disk", aSize, "`20GiB`, or the image's size if larger; discovery: `150GB`", "The size of the root disk."},
+	{"disks", listOf(diskKeys, 20), "", "Data disks. Each machine gets its own."},
+	{"user", aText, "`dev`; discovery and Ignition: `core`", "The login, which has sudo."},
+	{"ssh_authorized_keys", listOf(textOf("key or path", ""), 256), "", "More public keys for the login: OpenSSH keys, or files that hold them."},
+	{"user_data", aContent, "", "cloud-init user-data. Not with `ignition` or `discovery_iso`."},
+	{"ignition", aContent, "", "An Ignition config (JSON, spec 3) for a CoreOS or Flatcar disk image, instead of cloud-init."},
+	{"agent", agentKeys, "", "What the agent does in the guest, and when the machine is ready."},
+	{"installed_probe", outsideProbeKeys, "`tcp: 10250`", "Tells from outside that a discovery worker runs from its disk. Only with `discovery_iso`."},
+	{"autostart", aBool, "`false`; discovery: `true`", "Starts the machines when the host boots."},
+	{"firmware", enum("bios", "uefi"), "`bios`; arm64: `uefi`", "What the guest boots with."},
+	{"secure_boot", aBool, "`false`", "Turns Secure Boot on, and implies `uefi`."},
+	{"tpm", aBool, "`false`", "Adds an emulated TPM."},
+	{"nested", aBool, "`false`", "Requires that the guest can run KVM itself. Not with `accel: tcg`."},
+	{"nics", listOf(nicKeys, 16), "one on the project's network", "Network cards."},
+	{"mounts", listOf(mountKeys, 16), "", "Folders of the libvirt host, shared through virtiofs."},
+	{"pci", listOf(textOf("PCI address", ""), 16), "", "Host devices to pass through, such as `0000:01:00.0`. Only for a single machine."},
+	{"usb", listOf(textOf("USB id", ""), 16), "", "Host devices to pass through, as `VENDOR:PRODUCT`, such as `1d6b:0002`. Only for a single machine."},
+	{"graphics", choice(aBool, graphicsTypes, graphicsKeys), "`false`; discovery: `true`", "A display. `true` is VNC on loopback."},
+	{"domain_xml", aContent, "", "A libvirt `<domain>` element to merge into the generated one."},
+})
+
+var volumeKeys = objectOf("volume", []key{
+	{"pool", aText, required, "The storage pool that holds the ISO."},
+	{"volume", aText, required, "The ISO's volume, which is left unchanged."},
+})
+
+var hostKeys = objectOf("host", []key{
+	{"name", textOf("name", ""), required, "The machine's name; capitals become lower case."},
+	{"ip", anIP, "chosen", "The IPv4 address of its first NIC."},
+	{"mac", aMAC, "chosen", "The MAC of its first NIC."},
+})
+
+var hostRow = &shape{kind: listShape, name: "`[ip, mac, name]`", item: aText, least: 3, most: 3}
+
+var diskKeys = objectOf("disk", []key{
+	{"name", aName, required, "Unique in the workspace."},
+	{"size", aSize, required, "The disk's size."},
+	{"serial", aText, "the name", "Shown in the guest as `/dev/disk/by-id/virtio-SERIAL`: at most 20 letters, digits, `.`, `_` or `-`, and not starting with `vs-`."},
+	{"keep", aBool, "`false`", "Makes the disk outlive `down` and `up --replace`."},
+})
+
+var agentKeys = objectOf("agent", []key{
+	{"enabled", aBool, "`true`", "`false` adds no agent and waits for none. It rules out `env`, `startup_script` and `ready`."},
+	{"env", dictOf(variablePattern, aValue), "", "Variables for the startup script, probes, `exec` and `ssh`."},
+	{"startup_script", aText, "", "A script that runs on every boot, once cloud-init is done."},
+	{"ready", listOf(probeKeys, 64), "", "Checks that must all pass in the guest before it is ready."},
+	{"timeout", textOf("duration", ""), "`10m`", "How long to wait for ready, such as `90s` or `1h30m`."},
+})
+
+var aValue = choice(aText, oneKeyOf("secret", []key{
+	{"from_env", textOf("variable", variablePattern), "", "A variable in the environment of `virtspace`."},
+	{"from_file", aPath, "", "A text file. It loses its byte order mark and one trailing line end."},
+}))
+
+var probeKeys = oneKeyOf("probe", []key{
+	{"tcp", textOf("port", ""), "", "`PORT` of the machine itself, or `HOST:PORT`, accepts a connection."},
+	{"http", textOf("URL", ""), "", "A GET is answered with a status from 200 to 399."},
+	{"command", aText, "", "A shell command exits with 0."},
+})
+
+var outsideProbeKeys = oneKeyOf("installed_probe", probeKeys.keys[:2])
+
+var nicKeys = objectOf("nic", []key{
+	{"network", aText, "the project's", "An existing libvirt network to join."},
+	{"bridge", aText, "", "A bridge on the libvirt host to join, instead of `network`."},
+	{"mac", aMAC, "chosen", "A fixed MAC. Only for a single machine."},
+	{"ip", anIP, "DHCP", "A fixed IPv4 address, with its prefix length on a bridge: `192.168.1.20/24`. Only for a single machine."},
+	{"gateway", anIP, "", "The default route. It needs a fixed address."},
+	{"dns", listOf(anIP, 16), "", "Name servers."},
+	{"vlan", between(1, 4094), "", "The VLAN id."},
+	{"mtu", between(576, 65535), "", "The MTU."},
+})
+
+var mountKeys = objectOf("mount", []key{
+	{"source", aPath, required, "The folder on the libvirt host. Write an absolute path when that host is remote."},
+	{"target", aPath, required, "An absolute path in the guest."},
+	{"read_only", aBool, "`false`", "Mounts it read-only."},
+})
+
+var graphicsTypes = enum("vnc", "spice")
+
+var graphicsKeys = objectOf("graphics", []key{
+	{"type", graphicsTypes, "`vnc`", "The protocol."},
+	{"listen", anIP, "`127.0.0.1`", "An address of the libvirt host. Any but loopback needs `password` or `insecure`."},
+	{"port", between(5900, 65535), "chosen", "A fixed port. Only for a single machine."},
+	{"password", aValue, "", "The display's password; for VNC, at most 8 characters."},
+	{"insecure", aBool, "`false`", "Allows listening beyond loopback without a password."},
+})

@@ -1,0 +1,160 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// machine has the places of one of Workspace.Hosts.
+type machine struct{ name, ip, mac field }
+
+// card has the places of one of Workspace.NICs.
+type card struct{ ip, mac, gateway field }
+
+func (e *entry) readMachines(f field) {
+	count, hosts := f.get("count"), f.get("hosts")
+	switch {
+	case hosts.isSet():
+		if count.isSet() {
+			count.errorf("give count or hosts, not both")
+		}
+		for _, row := range hostRows(hosts) {
+			e.addHost(row)
+		}
+	case count.isSet():
+		for i := range count.integer(0) {
+			e.Hosts = append(e.Hosts, Host{Name: clip(e.Name) + "-" + strconv.Itoa(i)})
+			e.machines = append(e.machines, machine{name: count})
+		}
+		if n := len(e.Hosts); n > 0 && CheckName(e.Name) == nil {
+			count.check(CheckName(e.Hosts[n-1].Name))
+		}
+	default:
+		e.Hosts, e.machines = []Host{{Name: e.Name}}, []machine{{name: field{e.key, f.p, aName}}}
+	}
+}
+
+func hostRows(hosts field) []machine {
+	if hosts.kind == scalarNode {
+		return readHostsFile(hosts)
+	}
+	var rows []machine
+	for _, f := range hosts.list() {
+		switch {
+		case f.kind == mapNode && f.object():
+			rows = append(rows, machine{name: f.get("name"), ip: f.get("ip"), mac: f.get("mac")})
+		case f.kind == listNode && len(f.items) == hostRow.most && f.items[2].isSet():
+			cell := func(i int) field { return field{f.items[i], f.p, aText} }
+			rows = append(rows, machine{ip: cell(0), mac: cell(1), name: cell(2)})
+		default:
+			f.errorf("write a host as {name: NAME, ip: IP, mac: MAC}, or as [IP, MAC, NAME]")
+		}
+	}
+	return rows
+}
+
+func (e *entry) addHost(row machine) {
+	for _, optional := range []*field{&row.ip, &row.mac} {
+		if optional.is(scalarNode) && strings.TrimSpace(optional.text) == "" {
+			optional.node = nil
+		}
+	}
+	e.machines = append(e.machines, row)
+	e.Hosts = append(e.Hosts, Host{Name: parsed(row.name, parseHostName), IP: parsed(row.ip, parseMachineAddress), MAC: parsed(row.mac, parseMAC)})
+}
+
+func parseHostName(text string) (string, error) {
+	name := strings.ToLower(text)
+	if short, domain, _ := strings.Cut(name, "."); domain != "" && isDNSName(name) && !looksLikeIP(name) {
+		return "", fmt.Errorf("%q has a domain: write %q, and set network.domain to %s", clip(text), short, clip(domain))
+	}
+	return name, CheckName(name)
+}
+
+func looksLikeIP(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil
+}
+
+func (e *entry) readNICs(list field) {
+	for _, f := range list.list() {
+		if f.object() {
+			e.addNIC(f)
+		}
+	}
+	if list.is(listNode) && len(list.items) == 0 {
+		list.errorf("a machine needs a NIC: remove this key for one on the project's network")
+	}
+	if len(e.NICs) == 0 {
+		e.NICs, e.cards = []NIC{{}}, []card{{}}
+	}
+	if len(e.Hosts) == 1 {
+		e.Hosts[0].IP, e.Hosts[0].MAC = cmp.Or(e.Hosts[0].IP, e.NICs[0].IP), cmp.Or(e.Hosts[0].MAC, e.NICs[0].MAC)
+	}
+}
+
+func (e *entry) addNIC(f field) {
+	places := card{ip: f.get("ip"), mac: f.get("mac"), gateway: f.get("gateway")}
+	address := parsed(places.ip, parseNICAddress)
+	nic := NIC{
+		Network: f.get("network").checked(checkLibvirtName),
+		Bridge:  f.get("bridge").checked(checkBridgeName),
+		MAC:     parsed(places.mac, parseMAC),
+		IP:      address.Addr(),
+		Prefix:  max(address.Bits(), 0),
+		Gateway: parsed(places.gateway, parseMachineAddress),
+		DNS:     readAddresses(f.get("dns")),
+		VLAN:    f.get("vlan").integer(0),
+		MTU:     f.get("mtu").integer(0),
+	}
+	if f.get("network").isSet() && f.get("bridge").isSet() {
+		f.get("bridge").errorf("give network or bridge, not both")
+	}
+	first := len(e.NICs) == 0
+	var row machine
+	if first && len(e.machines) > 0 {
+		row = e.machines[0]
+	}
+	if !e.mayFix(places.ip, row.ip, nic.IP.IsValid() && row.ip.isSet() && nic.IP == e.Hosts[0].IP) {
+		nic.IP = netip.Addr{}
+	}
+	if !e.mayFix(places.mac, row.mac, row.mac.isSet() && nic.MAC == e.Hosts[0].MAC) {
+		nic.MAC = ""
+	}
+	if places.gateway.isSet() && !places.ip.isSet() && !row.ip.isSet() && len(e.Hosts) > 0 {
+		places.gateway.conflictf("a gateway needs a fixed address: add ip, or leave both to DHCP")
+	}
+	e.NICs, e.cards = append(e.NICs, nic), append(e.cards, places)
+}
+
+// mayFix reports whether a NIC may have its fixed IP or MAC, given that of the
+// first row of `hosts:`.
+func (e *entry) mayFix(onNIC, inRow field, same bool) bool {
+	switch {
+	case !onNIC.isSet():
+	case len(e.Hosts) > 1:
+		onNIC.conflictf("a fixed address fits one machine, and there are %d: give each its own under `hosts:`", len(e.Hosts))
+		return false
+	case inRow.isSet() && !same:
+		onNIC.conflictf("`hosts:` gives the first NIC another address: remove one of them")
+		return false
+	}
+	return true
+}
+
+// parseNICAddress returns a prefix of length 0 for an address without one.
+func parseNICAddress(text string) (netip.Prefix, error) {
+	host, length, hasLength := strings.Cut(text, "/")
+	address, err := parseMachineAddress(host)
+	if err != nil || !hasLength {
+		return netip.PrefixFrom(address, 0), err
+	}
+	bits, err := strconv.Atoi(length)
+	if err != nil || bits < 1 || bits > 32 {
+		return netip.Prefix{}, fmt.Errorf("%q is not a prefix length: write one from 1 to 32, as in %s/24", clip(length), address)
+	}
+	return netip.PrefixFrom(address, bits), nil
+}
