@@ -80,7 +80,6 @@ func withFragment(area []byte) ([]byte, error) {
 	if n := len(existing.compressions); n > 0 && existing.compressions[n-1] != compressionXZ {
 		compression = compressionGzip
 	}
-	padded := func(content []byte) []byte { return append(content, make([]byte, len(area)-len(content))...) }
 
 	// One archive is best, as cpio and most other tools stop after the first.
 	// Several are never joined: each has its own numbering of hard links.
@@ -91,7 +90,7 @@ func withFragment(area []byte) ([]byte, error) {
 			return nil, err
 		}
 		if len(joined) <= len(area) {
-			return padded(joined), nil
+			return finishArea(joined, len(area))
 		}
 	}
 	// A second archive may still fit, if the first was packed better than we can.
@@ -103,5 +102,13 @@ func withFragment(area []byte) ([]byte, error) {
 		return nil, fmt.Errorf("the ISO's Ignition embed area is full: %d of its %d bytes are in use, and the agent script needs %d; make the ISO with a smaller config",
 			existing.used, len(area), len(appended))
 	}
-	return padded(slices.Concat(area[:existing.used], appended)), nil
+	return finishArea(slices.Concat(area[:existing.used], appended), len(area))
+}
+
+// finishArea pads content, unless our addition took it past a limit of our own reader.
+func finishArea(content []byte, length int) ([]byte, error) {
+	if _, err := parseInitrd(content); err != nil {
+		return nil, fmt.Errorf("the ISO's Ignition embed area is full: with the agent script, %w; make the ISO with a smaller config", err)
+	}
+	return append(content, make([]byte, length-len(content))...), nil
 }

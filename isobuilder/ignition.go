@@ -93,10 +93,18 @@ func Ignition(userConfig []byte, hostname, user string, authorizedKeys []string,
 	return json.Marshal(config)
 }
 
+// Ignition's report quotes the text of a broken unit, which may hold a secret.
+var quotedUnitText = regexp.MustCompile(`(invalid unit content: [^"\n]*?)[ :]*".*`)
+
 // checkIgnition validates a config, and returns its spec version.
 func checkIgnition(config []byte) (string, error) {
 	if !bytes.HasPrefix(bytes.TrimSpace(config), []byte("{")) {
 		return "", errors.New("the Ignition config is not JSON; if it is Butane YAML, convert it with `butane FILE`")
+	}
+	// Ignition puts every syntax error on line 0.
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(config, new(json.RawMessage))); ok {
+		line := 1 + bytes.Count(config[:max(syntax.Offset-1, 0)], []byte("\n"))
+		return "", fmt.Errorf("the Ignition config is not valid JSON: line %d: %w", line, syntax)
 	}
 	_, report, err := ignition.Parse(config)
 	version, _, _ := util.GetConfigVersion(config)
@@ -108,8 +116,8 @@ func checkIgnition(config []byte) (string, error) {
 	case errors.Is(err, ignitionerrors.ErrInvalidVersion):
 		return "", errors.New(`the Ignition config has no valid version; add "ignition": {"version": "3.4.0"}`)
 	}
-	// The report gives places and causes, not values.
-	return "", fmt.Errorf("the Ignition config is invalid: %s", cmp.Or(strings.TrimSpace(report.String()), err.Error()))
+	causes := quotedUnitText.ReplaceAllString(strings.TrimSpace(report.String()), "$1")
+	return "", fmt.Errorf("the Ignition config is invalid: %s", cmp.Or(causes, err.Error()))
 }
 
 func addAgent(config *types.Config, scriptPath, command string) {

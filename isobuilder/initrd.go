@@ -108,7 +108,7 @@ func openGzip(packed *bytes.Reader) (io.Reader, error) {
 func (in *initrd) addCompressed(decoder io.Reader, budget *int) error {
 	archives, err := io.ReadAll(io.LimitReader(decoder, int64(*budget)+1))
 	if err != nil {
-		return err
+		return fmt.Errorf("its compressed data is cut short or damaged (%w)", err)
 	}
 	if *budget -= len(archives); *budget < 0 {
 		return errTooLarge
