@@ -82,7 +82,7 @@ type unpacker struct {
 
 func (u *unpacker) Read(p []byte) (int, error) {
 	n, err := u.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = u.explain(err)
 	}
 	return n, err
@@ -95,7 +95,7 @@ func (u *unpacker) explain(err error) error {
 	case u.source.err != nil:
 		return fmt.Errorf("it is truncated: the %s stream ends early; %s", u.name, fetchAgain)
 	}
-	return fmt.Errorf("cannot unpack its %s stream (%w), which is probably damaged; fetch it again, or unpack it yourself", u.name, err)
+	return fmt.Errorf("cannot unpack its %s stream (%s), which is probably damaged; fetch it again, or unpack it yourself", u.name, err.Error())
 }
 
 // watchedReader keeps the source's own error, which decoders tend to disguise.
@@ -127,7 +127,7 @@ func newXZReader(packed io.Reader) (io.ReadCloser, error) {
 
 func (x xzReader) Read(p []byte) (int, error) {
 	n, err := x.decoder.Read(p)
-	if err == io.EOF && string(x.tail[:]) != "YZ" {
+	if errors.Is(err, io.EOF) && string(x.tail[:]) != "YZ" {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
 	"slices"
 )
@@ -39,9 +40,9 @@ func scan(content io.Reader, sparseCopy io.WriterAt) (scanResult, error) {
 		}
 	}
 	for {
-		n, readErr := fill(content, buffer)
-		if readErr != nil && readErr != io.EOF {
-			return scanResult{}, readErr
+		n, err := fill(content, buffer)
+		if err != nil {
+			return scanResult{}, err
 		}
 		sum.Write(buffer[:n])
 		for start, end := nextData(buffer[:n], 0); start < n; start, end = nextData(buffer[:n], end) {
@@ -54,19 +55,22 @@ func scan(content io.Reader, sparseCopy io.WriterAt) (scanResult, error) {
 			}
 		}
 		size += int64(n)
-		if readErr != nil {
+		if n < len(buffer) {
 			endHole(size)
 			return scanResult{size, hex.EncodeToString(sum.Sum(nil)), extentsAround(holes, size)}, nil
 		}
 	}
 }
 
-// fill is io.ReadFull, except that a short last piece ends in a plain io.EOF.
+// fill is io.ReadFull, except that a short last piece is no error.
 func fill(r io.Reader, buffer []byte) (n int, err error) {
 	for n < len(buffer) && err == nil {
 		var read int
 		read, err = r.Read(buffer[n:])
 		n += read
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
 	}
 	return n, err
 }

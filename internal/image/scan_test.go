@@ -62,9 +62,19 @@ type memoryFile []byte
 
 func (m memoryFile) WriteAt(p []byte, offset int64) (int, error) { return copy(m[offset:], p), nil }
 
+func TestScanCrossesItsBuffer(t *testing.T) {
+	for _, size := range []int{bufferSize, bufferSize + 1} {
+		content, copied := with(make([]byte, size), size-2, "ab"), make(memoryFile, size)
+		got, err := scan(iotest.HalfReader(bytes.NewReader(content)), copied)
+		if err != nil || got.sha256 != digestOf(content) || !bytes.Equal(copied, content) {
+			t.Errorf("%d bytes: got %+v, %v, or a different copy", size, got, err)
+		}
+	}
+}
+
 func TestSparseCopyLosesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		content := make([]byte, rapid.SampledFrom([]int{1, blockSize, 5*blockSize + 1, bufferSize + 1}).Draw(t, "size"))
+		content := make([]byte, rapid.SampledFrom([]int{1, blockSize, 5*blockSize + 1, 9 * blockSize}).Draw(t, "size"))
 		for _, offset := range rapid.SliceOfN(rapid.IntRange(0, len(content)-1), 0, 8).Draw(t, "data") {
 			content[offset] = 1
 		}
