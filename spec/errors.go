@@ -79,13 +79,15 @@ var synonyms = map[string]string{
 func nearest(word string, choices []string) string {
 	word = strings.ToLower(clip(word))
 	best, bestDistance := "", min(len(word)/4+1, 3)+1
-	bounded := levenshtein.NewParams().MaxCost(bestDistance)
 	synonym := synonyms[strings.ReplaceAll(word, "-", "_")]
 	for _, choice := range choices {
 		if synonym == choice {
 			return choice
 		}
-		distance := levenshtein.Distance(word, choice, bounded)
+		if max(len(word)-len(choice), len(choice)-len(word)) >= bestDistance {
+			continue
+		}
+		distance := levenshtein.Distance(word, choice, nil)
 		if distance == 2 && isSwap(word, choice) {
 			distance = 1
 		}

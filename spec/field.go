@@ -168,6 +168,11 @@ func (f field) dict() []pair {
 	return f.pairs
 }
 
+type unknownKey struct {
+	key    *node
+	object *shape
+}
+
 // object checks a map's keys, and returns whether there is a map to read.
 func (f field) object() bool {
 	object := f.shape.as(objectShape)
@@ -182,8 +187,12 @@ func (f field) object() bool {
 	meant := map[string]bool{}
 	for _, entry := range f.pairs {
 		if name := entry.key.text; object.member(name) == nil && !f.p.full() {
-			meant[nearest(name, object.keyNames())] = true
-			f.p.errorf(entry.key, "unknown key: %s", adviseOnKey(name, object))
+			slip := unknownKey{entry.key, object}
+			if _, reported := f.p.slips[slip]; !reported {
+				f.p.slips[slip] = nearest(name, object.keyNames())
+				f.p.errorf(entry.key, "unknown key: %s", adviseOnKey(name, object))
+			}
+			meant[f.p.slips[slip]] = true
 		}
 	}
 	given := 0
@@ -209,6 +218,8 @@ func keyList(object *shape) string {
 
 func adviseOnKey(name string, object *shape) string {
 	switch {
+	case strings.Contains(name, noBreakSpace):
+		return "it holds a no-break space; replace that with a plain one"
 	case object == defaultsKeys && slices.Contains(ownKeys, name):
 		return name + " cannot be a default; set it in each workspace"
 	case object == outsideProbeKeys && name == "command":

@@ -70,8 +70,10 @@ func resolvePath(path, dir string) (string, error) {
 // withoutBOM turns UTF-16 into UTF-8, and drops a byte order mark.
 func withoutBOM(data []byte) []byte {
 	if len(data) >= 2 {
-		little := data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0
-		big := data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
+		// Without a mark, UTF-16 shows in the zero half of each Latin letter.
+		unmarked := bytes.Count(data, []byte{0}) >= max(len(data)/3, 2)
+		little := data[0] == 0xff && data[1] == 0xfe || unmarked && data[0] != 0 && data[1] == 0
+		big := data[0] == 0xfe && data[1] == 0xff || unmarked && data[0] == 0 && data[1] != 0
 		if (little || big) && len(data)%2 == 0 {
 			order := unicode.LittleEndian
 			if big {

@@ -42,6 +42,9 @@ func listenersOverlap(a, b *Graphics) bool {
 	return a.Listen == b.Listen || a.Listen.IsUnspecified() || b.Listen.IsUnspecified()
 }
 
+// maxSuggestions bounds the searches among a large project's names.
+const maxSuggestions = 50
+
 // checkDependencies fills DependsOn, and refuses unknown names and cycles.
 func (p *parser) checkDependencies(entries []*entry) {
 	var names []string
@@ -63,7 +66,7 @@ func (p *parser) checkDependencies(entries []*entry) {
 				e.DependsOn, places[e] = append(e.DependsOn, name), append(places[e], f)
 			case owners[name] != "":
 				f.errorf("%s is a machine, not a workspace: did you mean %q?", clip(name), clip(owners[name]))
-			case len(names) > 10 && nearest(name, names) == "":
+			case len(names) > 10 && (len(p.findings) > maxSuggestions || nearest(name, names) == ""):
 				f.errorf("there is no workspace %q: name a key under `workspaces:`", clip(name))
 			default:
 				f.errorf("there is no workspace %q: %s", clip(name), suggest(name, names))

@@ -32,8 +32,8 @@ func Parse(data []byte, path string) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{file: path, dir: dir, seen: map[Error]bool{}, contents: map[contentKey]*content{}}
-	root, errs := parseYAML(cleanText(data))
+	p := &parser{file: path, dir: dir, seen: map[Error]bool{}, contents: map[contentKey]*content{}, slips: map[unknownKey]string{}}
+	root, errs := parseYAML(cleanText(data), skipEmpty)
 	for _, mistake := range errs {
 		mistake.File = path
 		p.add(mistake, mistake.Line, mistake.Column)
@@ -62,7 +62,7 @@ func ReadName(path string) (string, error) {
 	read := func(root *node) string { return field{root.child("name"), p, aName}.checked(CheckProjectName) }
 
 	var name string
-	root, errs := parseYAML(text)
+	root, errs := parseYAML(text, skipEmpty)
 	ambiguous := slices.ContainsFunc(errs, func(e Error) bool { return e.Field == "name" })
 	if root != nil && !ambiguous {
 		name = read(root)
@@ -70,7 +70,7 @@ func ReadName(path string) (string, error) {
 		// Read each `name:` line on its own.
 		for _, span := range nameLine.FindAllIndex(text, maxDepth) {
 			number := strings.Count(string(text[:span[0]]), "\n") + 1
-			line, errs := parseYAML(text[span[0]:span[1]])
+			line, errs := parseYAML(text[span[0]:span[1]], skipEmpty)
 			if len(errs) > 0 {
 				return "", Errors{{File: path, Line: number, Field: "name", Message: errs[0].Message}}
 			}
@@ -97,6 +97,8 @@ type parser struct {
 	seen      map[Error]bool
 	total     weight
 	contents  map[contentKey]*content
+	// slips holds the key that each unknown one was likely meant to be.
+	slips map[unknownKey]string
 
 	// inDefaults is set while `defaults:` is checked on its own; current, while
 	// a workspace is read.

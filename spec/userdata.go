@@ -172,7 +172,7 @@ func (c *userDataCheck) checkPart(contentType string, text []byte) {
 }
 
 func (c *userDataCheck) checkCloudConfig(text []byte) {
-	root, errs := parseYAML(text)
+	root, errs := parseYAML(text, countEmpty)
 	c.add(errs)
 	if root.isSet() && root.kind != mapNode {
 		c.errorf(root.line, "a cloud-config is a map of keys such as packages and runcmd, not %s", root.describe())
@@ -199,7 +199,7 @@ func (c *userDataCheck) checkVendorData(root *node) {
 }
 
 func (c *userDataCheck) checkArchive(text []byte) {
-	root, errs := parseYAML(text)
+	root, errs := parseYAML(text, countEmpty)
 	c.add(errs)
 	if !root.isSet() {
 		return
@@ -240,7 +240,7 @@ func (c *userDataCheck) checkTemplate(text []byte) {
 		c.checkCloudConfig(text)
 	case contentType == cloudConfigType:
 		if block := vendorDataBlock.Find(body); !jinjaMarkup.Match(block) {
-			root, _ := parseYAML(block)
+			root, _ := parseYAML(block, countEmpty)
 			c.checkVendorData(root)
 		}
 	}

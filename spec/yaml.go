@@ -13,15 +13,24 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// emptyDocuments says whether a stray `---` starts a second document. To
+// cloud-init it does, and the whole file is then ignored.
+type emptyDocuments bool
+
+const (
+	skipEmpty  emptyDocuments = false
+	countEmpty emptyDocuments = true
+)
+
 // parseYAML reads one document of clean text. The root is nil when the text
 // cannot be read at all; after a lesser mistake there is both a root and errors.
-func parseYAML(text []byte) (*node, Errors) {
+func parseYAML(text []byte, empty emptyDocuments) (*node, Errors) {
 	if errs := checkUTF8(text); errs != nil {
 		return nil, errs
 	}
-	documents, err := decodeDocuments(text)
+	documents, err := decodeDocuments(text, empty)
 	if err != nil {
-		return nil, Errors{syntaxError(text, err)}
+		return nil, Errors{syntaxError(text, empty, err)}
 	}
 	if len(documents) == 0 {
 		return &node{null: true, line: 1}, nil
@@ -42,8 +51,8 @@ func parseYAML(text []byte) (*node, Errors) {
 	return root, b.errs
 }
 
-// decodeDocuments returns the first two documents that are not empty.
-func decodeDocuments(text []byte) ([]*yaml.Node, error) {
+// decodeDocuments returns the first two documents.
+func decodeDocuments(text []byte, empty emptyDocuments) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); len(documents) < 2; {
 		document := new(yaml.Node)
@@ -52,12 +61,15 @@ func decodeDocuments(text []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if len(document.Content) > 0 && document.Content[0].ShortTag() != "!!null" {
+		if len(document.Content) > 0 && (empty == countEmpty || document.Content[0].ShortTag() != "!!null") {
 			documents = append(documents, document)
 		}
 	}
 	return documents, nil
 }
+
+// noBreakSpace comes with text pasted from a web page, and is no space to YAML.
+const noBreakSpace = "\u00a0"
 
 var (
 	libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
@@ -67,7 +79,7 @@ var (
 // syntaxError finds the line at fault. The library names the line where the
 // enclosing block starts, or none, so this looks for the fewest lines that fail
 // in the same way.
-func syntaxError(text []byte, err error) Error {
+func syntaxError(text []byte, empty emptyDocuments, err error) Error {
 	cause := libraryPrefix.ReplaceAllString(err.Error(), "")
 	if strings.Contains(cause, "exceeded max depth") {
 		return Error{Message: errTooDeep.Error()}
@@ -77,11 +89,15 @@ func syntaxError(text []byte, err error) Error {
 		ends = append(ends, ends[len(ends)-1]+len(line))
 	}
 	line := max(1, sort.Search(len(ends)-1, func(lines int) bool {
-		_, shorter := decodeDocuments(text[:ends[lines]])
+		_, shorter := decodeDocuments(text[:ends[lines]], empty)
 		return shorter != nil && shorter.Error() == err.Error()
 	}))
 	hint := "check the indentation, and quote text that holds `: ` or starts with a symbol"
 	switch {
+	case bytes.HasPrefix(text[ends[line-1]:], []byte("```")):
+		hint = "remove the ``` lines"
+	case bytes.Contains(text[ends[max(line-2, 0)]:ends[line]], []byte(noBreakSpace)):
+		hint = "replace the no-break spaces on this line or the one above with plain ones"
 	case tabIndent.Match(text[ends[line-1]:]):
 		hint = "indent with spaces, not tabs"
 	case strings.Contains(cause, "unknown anchor"):

@@ -1,0 +1,8 @@
+#cloud-config
+packages: [postgresql]
+write_files:
+  - path: /etc/motd
+    content: |
+      Grüße
+runcmd:
+  - [touch, /run/done]
