@@ -179,6 +179,7 @@ func TestSeal(t *testing.T) {
 	}
 	g.check(os.Symlink(g.path("/srv/data"), g.path("/var/lib/cloud/link")))
 	g.check(os.Link(g.path(identity[0]), g.path("/freed-blocks")))
+	g.check(os.Chmod(g.path(sudoersFile), 0o600)) // only root can overwrite it as it is
 	g.settings.Seal, g.settings.StartupScript = true, "touch ran"
 	g.start()
 	g.await(protocol.StageSealed, "")
