@@ -85,7 +85,7 @@ step-unit: step-lint
 
 # A step notes its failure for the summary, and lets the others go on.
 $(addprefix step-,deps guests build vet cross lint unit e2e): step-%:
-	@$(MAKE) -j1 $* || touch $(results)/$*.failed; echo "$* took $$SECONDS s"
+	@$(MAKE) $* || touch $(results)/$*.failed; echo "$* took $$SECONDS s"
 
 demo: ## Install what is missing, then boot, enter and remove a Debian workspace in the lab
 	@test/deps/install demo

@@ -38,6 +38,8 @@ build_guest() {
   : >root/etc/machine-id
   # The guest has no mirror to refresh from, and no idle disk to trim.
   rm -f root/etc/systemd/system/timers.target.wants/*
+  # It runs at idle priority, and cloud-init's last stage would wait for it.
+  rm root/etc/systemd/system/multi-user.target.wants/e2scrub_reap.service
 
   make_disk disk 2048 root packages kernel
   add_uefi_loader disk
