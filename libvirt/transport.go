@@ -205,3 +205,10 @@ func (h *Host) ProxyCommand() string {
 	}
 	return h.transport.jump.ProxyCommand()
 }
+
+// Connected reports whether a connection from DialGuest got through. A tunnel
+// tells of a refusal only after it was opened.
+func (h *Host) Connected(ctx context.Context, conn net.Conn) bool {
+	pipe, tunnelled := conn.(*openssh.Pipe)
+	return !tunnelled || pipe.Opened(ctx)
+}

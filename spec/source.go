@@ -7,6 +7,8 @@ import (
 	"os"
 	"regexp"
 	"strings"
+
+	"github.com/virtspace/virtspace/internal/redact"
 )
 
 var (
@@ -62,11 +64,7 @@ func parseSourceURL(text string) (*Source, error) {
 func (s Source) String() string {
 	switch {
 	case s.URL != "":
-		parsed, err := url.Parse(s.URL)
-		if err != nil {
-			return "(invalid URL)"
-		}
-		return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}).String()
+		return redact.URL(s.URL)
 	case s.Volume != "":
 		return s.Pool + "/" + s.Volume
 	case s.Path != "":

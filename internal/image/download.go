@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"github.com/virtspace/virtspace/internal/redact"
 )
 
 const maxChecksumFile = 4 << 20
@@ -62,7 +64,7 @@ func (f *fetcher) download(ctx context.Context, entry Entry, cacheDir string, pr
 		return nil, err
 	}
 	if t.digest == "" && entry.ChecksumURL != "" {
-		t.digestSource = RedactURL(entry.ChecksumURL)
+		t.digestSource = redact.URL(entry.ChecksumURL)
 		t.digest, err = f.publishedDigest(ctx, entry.ChecksumURL, address)
 	}
 	if err == nil {
@@ -73,7 +75,7 @@ func (f *fetcher) download(ctx context.Context, entry Entry, cacheDir string, pr
 		if errors.Is(err, errMismatch) || t.file.size() == 0 {
 			release = t.file.remove
 		}
-		return nil, errors.Join(fmt.Errorf("downloading %s: %w", RedactURL(entry.URL), explainFullDisk(err, cacheDir)), release())
+		return nil, errors.Join(fmt.Errorf("downloading %s: %w", redact.URL(entry.URL), explainFullDisk(err, cacheDir)), release())
 	}
 	return &Downloaded{Path: t.file.Name(), Verified: t.digest != "", file: t.file}, nil
 }
@@ -97,7 +99,7 @@ func (f *fetcher) publishedDigest(ctx context.Context, checksumURL string, image
 		return 0, err
 	})
 	if err != nil {
-		return "", fmt.Errorf("checksum file %s: %w", RedactURL(checksumURL), err)
+		return "", fmt.Errorf("checksum file %s: %w", redact.URL(checksumURL), err)
 	}
 	var digest string
 	if len(file) > maxChecksumFile {
@@ -107,7 +109,7 @@ func (f *fetcher) publishedDigest(ctx context.Context, checksumURL string, image
 		digest, err = findChecksum(file, name, strings.HasPrefix(path.Base(address.Path), name))
 	}
 	if err != nil {
-		return "", fmt.Errorf("checksum file %s: %w; correct checksum_url, or give the image's sha256", RedactURL(checksumURL), err)
+		return "", fmt.Errorf("checksum file %s: %w; correct checksum_url, or give the image's sha256", redact.URL(checksumURL), err)
 	}
 	return digest, nil
 }

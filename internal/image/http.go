@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/virtspace/virtspace/internal/redact"
 )
 
 // fetcher makes HTTP requests that end when they stall, and retries them.
@@ -103,9 +105,9 @@ func (f *fetcher) get(ctx context.Context, rawURL string, header http.Header, ve
 		case len(via) >= maxRedirects:
 			return fmt.Errorf("%w: more than %d in a row; check the URL", errRedirect, maxRedirects)
 		case next.URL.Scheme != "http" && next.URL.Scheme != "https":
-			return fmt.Errorf("%w: to %s, which is not HTTP or HTTPS; name another mirror", errRedirect, RedactURL(next.URL.String()))
+			return fmt.Errorf("%w: to %s, which is not HTTP or HTTPS; name another mirror", errRedirect, redact.URL(next.URL.String()))
 		case !verified && via[0].URL.Scheme == "https" && next.URL.Scheme != "https":
-			return fmt.Errorf("%w: from HTTPS to unprotected %s; give the image's sha256 to accept that", errRedirect, RedactURL(next.URL.String()))
+			return fmt.Errorf("%w: from HTTPS to unprotected %s; give the image's sha256 to accept that", errRedirect, redact.URL(next.URL.String()))
 		}
 		return nil
 	}}

@@ -1,6 +1,7 @@
 package openssh
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +19,9 @@ type Pipe struct {
 	net.Conn
 	process *os.Process
 	exited  chan struct{}
-	stderr  tail
+	// failed is set once exited is closed.
+	failed bool
+	stderr tail
 }
 
 func startPipe(args []string) (*Pipe, error) {
@@ -38,6 +41,7 @@ func startPipe(args []string) (*Pipe, error) {
 	pipe.process = command.Process
 	go func() {
 		_ = command.Wait() // what went wrong is on its standard error
+		pipe.failed = !command.ProcessState.Success()
 		close(pipe.exited)
 	}()
 	return pipe, nil
@@ -77,6 +81,24 @@ func (p *Pipe) Read(data []byte) (int, error) {
 		}
 	}
 	return n, err
+}
+
+// Opened uses up a tunnel to tell whether it got through. ssh never says so, but
+// a server that is sent the end of the stream answers or hangs up.
+func (p *Pipe) Opened(ctx context.Context) bool {
+	defer context.AfterFunc(ctx, func() { p.Conn.Close() })()
+	if socket, ok := p.Conn.(*net.UnixConn); !ok || socket.CloseWrite() != nil {
+		return false
+	}
+	if n, _ := p.Conn.Read(make([]byte, 1)); n > 0 {
+		return true
+	}
+	select {
+	case <-p.exited:
+		return !p.failed && !strings.Contains(p.stderr.String(), "open failed")
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // Close lets ssh end by itself, since other connections may share its login.

@@ -1,4 +1,4 @@
-package image
+package redact
 
 import (
 	"net/url"
@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestRedactURL(t *testing.T) {
+func TestURL(t *testing.T) {
 	for text, want := range map[string]string{
 		"https://me:SECRET@host.test:8443/a%20b.iso?key=SECRET#SECRET": "https://host.test:8443/a%20b.iso",
 		"https://SECRET@host.test/a.iso":                               "https://host.test/a.iso",
@@ -24,17 +24,17 @@ func TestRedactURL(t *testing.T) {
 		"./100% a:b?.qcow2": "./100% a:b?.qcow2",
 		"/home/a@b/c:d e":   "/home/a@b/c:d e",
 	} {
-		if got := RedactURL(text); got != want {
-			t.Errorf("RedactURL(%q) = %q, want %q", text, got, want)
+		if got := URL(text); got != want {
+			t.Errorf("URL(%q) = %q, want %q", text, got, want)
 		}
 	}
 }
 
-func FuzzRedactURL(f *testing.F) {
+func FuzzURL(f *testing.F) {
 	f.Add("me", "p@ss/word?#", "a=b")
 	f.Fuzz(func(t *testing.T, user, password, query string) {
 		address := url.URL{Scheme: "https", User: url.UserPassword(user, password), Host: "host.test", Path: "/a.iso", RawQuery: query}
-		if got := RedactURL(address.String()); got != "https://host.test/a.iso" && !strings.HasPrefix(got, "(invalid") {
+		if got := URL(address.String()); got != "https://host.test/a.iso" && !strings.HasPrefix(got, "(invalid") {
 			t.Fatalf("got %q", got)
 		}
 	})

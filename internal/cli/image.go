@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"encoding/hex"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/virtspace/virtspace/spec"
+	"github.com/virtspace/virtspace/workspace"
+)
+
+func (a *app) imageCommand() *cobra.Command {
+	rm := &cobra.Command{
+		Use:     "rm IMAGE...",
+		Short:   "Delete images by name, source or id, unless a volume uses them",
+		Example: "  virtspace image rm debian-12",
+		Args:    between(1, -1),
+	}
+	yes := yesFlag(rm)
+	rm.RunE = a.onHost(func(ctx context.Context, client *workspace.Client, names []string) error {
+		return client.RemoveImages(ctx, names, a.review(ctx, *yes, ""))
+	})
+
+	prune := &cobra.Command{
+		Use:     "prune",
+		Short:   "Delete the images that nothing uses, apart from committed ones",
+		Example: "  virtspace image prune --dry-run\n  virtspace image prune --yes",
+		Args:    between(0, 0),
+	}
+	review := a.sweepFlags(prune, "Every image is in use, or committed.")
+	prune.RunE = a.onHost(func(ctx context.Context, client *workspace.Client, _ []string) error {
+		return client.PruneImages(ctx, review(ctx))
+	})
+	return parent("image", "Manage the host's base images", a.imageLsCommand(), a.imagePullCommand(), a.imageCommitCommand(), rm, prune)
+}
+
+func (a *app) imageLsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "ls",
+		Aliases: []string{"list"},
+		Short:   "List the host's images, then the rest of the catalogue",
+		Example: "  virtspace image ls",
+		Args:    between(0, 0),
+	}
+	asJSON := outputFlag(command)
+	command.RunE = a.onHost(func(ctx context.Context, client *workspace.Client, _ []string) error {
+		images, err := client.Images(ctx)
+		if err != nil {
+			return err
+		}
+		rows := [][]string{{"NAME", "KIND", "ID", "SIZE", "ON DISK", "USED BY"}}
+		for _, image := range images {
+			row := []string{image.Name, image.Kind, image.ID, "", "", strings.Join(image.UsedBy, ", ")}
+			if image.ID != "" {
+				row[3], row[4] = byteSize(image.SizeBytes), byteSize(image.UsedBytes)
+			}
+			if len(image.UsedBy) > 3 {
+				row[5] = image.UsedBy[0] + " and " + counted(len(image.UsedBy)-1, "other")
+			}
+			rows = append(rows, row)
+		}
+		return printResult(a, *asJSON, images, rows)
+	})
+	return command
+}
+
+func (a *app) imagePullCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "pull IMAGE",
+		Short: "Put an image on the host, or fetch its newest build",
+		Long: "IMAGE is a catalogue name, a URL or a path. Workspaces that exist keep the build that\n" +
+			"they were made from.",
+		Example: "  virtspace image pull debian-13\n  virtspace image pull https://images.example/base.qcow2.xz --sha256 9f86…",
+		Args:    between(1, 1),
+	}
+	arch := command.Flags().String("arch", "", "amd64 or arm64 (default: the host's)")
+	digest := command.Flags().String("sha256", "", "the `digest` of the file as published")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if *arch != "" && spec.Arch(*arch) != spec.AMD64 && spec.Arch(*arch) != spec.ARM64 {
+			return usageError(command, "--arch takes amd64 or arm64")
+		}
+		if sum, err := hex.DecodeString(*digest); err != nil || len(sum) != 0 && len(sum) != 32 {
+			return usageError(command, "--sha256 takes 64 hex digits")
+		}
+		dir, err := os.Getwd()
+		if err != nil {
+			return err
+		}
+		source, err := spec.ParseSource(args[0], dir)
+		if err != nil {
+			return err
+		}
+		source.SHA256 = strings.ToLower(*digest)
+		return a.connected(command.Context(), func(client *workspace.Client) error { return client.Pull(command.Context(), *source, spec.Arch(*arch)) })
+	}
+	return command
+}
+
+func (a *app) imageCommitCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "commit WORKSPACE NAME",
+		Short: "Make a reusable image of a workspace's root disk",
+		Long: "The image has no machine-id, host keys, cloud-init state or keys of virtspace's. The\n" +
+			"workspace's own disk is not changed; if it runs, it is shut down meanwhile.\n" +
+			"Manifests then say `image: NAME`.",
+		Example:           "  virtspace image commit builder toolchain",
+		Args:              between(2, 2),
+		ValidArgsFunction: a.completeFirstName,
+	}
+	var options workspace.WaitOptions
+	stopTimeoutFlag(command, "stop-timeout", &options.StopTimeout)
+	command.RunE = a.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, args []string) error {
+		return client.Commit(ctx, project, args[0], args[1], options)
+	})
+	return command
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/virtspace/virtspace/isobuilder"
+	"github.com/virtspace/virtspace/workspace"
+)
+
+func (a *app) isoCommand() *cobra.Command {
+	return parent("iso", "Build and look into ISOs, without libvirt", a.isoDiscoveryCommand(), a.isoSeedCommand(), a.isoInspectCommand())
+}
+
+func outFileFlag(command *cobra.Command) *string {
+	out := command.Flags().StringP("output", "o", "", "the `file` to write")
+	_ = command.MarkFlagRequired("output")
+	return out
+}
+
+func openISO(path string) (*os.File, os.FileInfo, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a file", path)
+	}
+	if err != nil {
+		file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+// writeWhole leaves either the whole file or none. Only its owner can read it, since ISOs hold secrets.
+func writeWhole(ctx context.Context, path string, content io.Reader) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file: name a file to write", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".virtspace-")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer os.Remove(file.Name())
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	_, err = io.Copy(file, content)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
+func (a *app) isoDiscoveryCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "discovery IN -o OUT",
+		Short: "Copy a discovery ISO, with the agent script added",
+		Long: "Only the Ignition embed area differs, and the config that is there stays byte for\n" +
+			"byte. `up` does this by itself.",
+		Example: "  virtspace iso discovery cluster.iso -o cluster-agent.iso",
+		Args:    between(1, 1),
+	}
+	out := outFileFlag(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		file, info, err := openISO(args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if existing, err := os.Stat(*out); err == nil && os.SameFile(info, existing) {
+			return fmt.Errorf("%s is the input, which is never changed: name another file with -o", *out)
+		}
+		patched, err := isobuilder.Discovery(file, info.Size())
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		return writeWhole(command.Context(), *out, io.NewSectionReader(patched, 0, patched.Size()))
+	}
+	return command
+}
+
+func (a *app) isoSeedCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "seed WORKSPACE -o OUT",
+		Short:             "Write a workspace's NoCloud seed, or its Ignition config",
+		Example:           "  virtspace iso seed db -o seed.iso",
+		Args:              between(1, 1),
+		ValidArgsFunction: a.completeFirstName,
+	}
+	out := outFileFlag(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		manifest, project, err := a.loadManifest()
+		if err != nil {
+			return err
+		}
+		config, err := a.config()
+		if err != nil {
+			return err
+		}
+		seed, err := workspace.Seed(command.Context(), config, project, manifest, args[0])
+		if err != nil {
+			return err
+		}
+		return writeWhole(command.Context(), *out, bytes.NewReader(seed))
+	}
+	return command
+}
+
+func (a *app) isoInspectCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "inspect FILE",
+		Short:   "Describe a seed or discovery ISO by names and sizes, without its secrets",
+		Example: "  virtspace iso inspect cluster.iso",
+		Args:    between(1, 1),
+	}
+	asJSON := outputFlag(command)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		file, info, err := openISO(args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		report, err := isobuilder.Inspect(file, info.Size())
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		if *asJSON {
+			return printJSON(a, report)
+		}
+		_, err = fmt.Fprintln(a.stdout, strings.TrimSpace(report.String()))
+		return err
+	}
+	return command
+}

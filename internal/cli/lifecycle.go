@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/virtspace/virtspace/spec"
+	"github.com/virtspace/virtspace/workspace"
+)
+
+const noChanges = "No changes: the host is as the manifest says."
+
+func (a *app) planFlags(command *cobra.Command, options *workspace.UpOptions) {
+	flags := command.Flags()
+	flags.BoolVar(&options.Restart, "restart", false, "restart the workspaces whose changes need it")
+	flags.StringSliceVar(&options.Replace, "replace", nil, "rebuild this `workspace` from its image; only kept disks stay")
+	flags.BoolVar(&options.NoStart, "no-start", false, "make the workspaces, but start none")
+	_ = command.RegisterFlagCompletionFunc("replace", a.completeNames)
+}
+
+func startFlags(command *cobra.Command, options *workspace.WaitOptions) {
+	flags := command.Flags()
+	flags.BoolVar(&options.NoWait, "no-wait", false, "wait only for workspaces that others depend on")
+	flags.DurationVar(&options.Timeout, "timeout", 0, "how long each may take to be ready (default: its agent.timeout)")
+	parallelFlag(command, options)
+}
+
+func parallelFlag(command *cobra.Command, options *workspace.WaitOptions) {
+	command.Flags().IntVar(&options.Parallel, "parallel", workspace.DefaultParallel, "how many boot or shut down at once")
+	command.PreRunE = func(command *cobra.Command, _ []string) error {
+		if options.Parallel < 1 || options.Timeout < 0 {
+			return usageError(command, "--parallel must be 1 or more, and --timeout not negative")
+		}
+		return nil
+	}
+}
+
+func stopTimeoutFlag(command *cobra.Command, name string, timeout *time.Duration) {
+	command.Flags().DurationVar(timeout, name, workspace.DefaultStopTimeout, "how long a guest may take to shut down before its power is cut")
+}
+
+// onManifest runs a command that needs the whole manifest.
+func (a *app) onManifest(do func(context.Context, *workspace.Client, workspace.Project, *spec.Manifest, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		manifest, project, err := a.loadManifest()
+		if err != nil {
+			return err
+		}
+		return a.connected(command.Context(), func(client *workspace.Client) error { return do(command.Context(), client, project, manifest, args) })
+	}
+}
+
+func (a *app) upCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "up [NAME...]",
+		Short: "Make the host match the manifest, and wait until each workspace is ready",
+		Long: "Carry out what `plan` shows, start the workspaces after what they depend on, and\n" +
+			"wait for their agents. Exit status 0 means that this boot's cloud-init, startup\n" +
+			"script and probes succeeded. After an interruption, run it again.",
+		Example:           "  virtspace up\n  virtspace up web --restart\n  virtspace up --replace db --yes",
+		ValidArgsFunction: a.completeNames,
+	}
+	var options workspace.UpOptions
+	a.planFlags(command, &options)
+	startFlags(command, &options.WaitOptions)
+	stopTimeoutFlag(command, "stop-timeout", &options.StopTimeout)
+	command.Flags().StringSliceVar(&options.Accept, "accept", nil, "go on with this `workspace` although its first boot failed")
+	_ = command.RegisterFlagCompletionFunc("accept", a.completeNames)
+	yes := yesFlag(command)
+	command.RunE = a.onManifest(func(ctx context.Context, client *workspace.Client, project workspace.Project, manifest *spec.Manifest, names []string) error {
+		options.Names, options.Review = names, a.review(ctx, *yes, noChanges)
+		return client.Up(ctx, project, manifest, options)
+	})
+	return command
+}
+
+func (a *app) planCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "plan [NAME...]",
+		Short: "Show how the host differs from the manifest",
+		Long: "Show what `up` would do with the same flags. Each change is live, needs a restart,\n" +
+			"or replaces the disk. Changes made with virsh show too. Nothing is changed.",
+		Example:           "  virtspace plan\n  virtspace plan --detailed-exitcode -o json",
+		ValidArgsFunction: a.completeNames,
+	}
+	var options workspace.UpOptions
+	a.planFlags(command, &options)
+	asJSON := outputFlag(command)
+	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if anything differs, apart from stopped workspaces")
+	command.RunE = a.onManifest(func(ctx context.Context, client *workspace.Client, project workspace.Project, manifest *spec.Manifest, names []string) error {
+		options.Names = names
+		plan, err := client.Plan(ctx, project, manifest, options)
+		if err != nil {
+			return err
+		}
+		if err := a.showPlan(plan, *asJSON, noChanges); err != nil || !*detailed || !plan.Differs() {
+			return err
+		}
+		return exitError{status: 2}
+	})
+	return command
+}
+
+func (a *app) downCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "down [NAME...]",
+		Short: "Remove workspaces with their disks",
+		Long: "Remove workspaces, dependents first, and the network once nothing is on it. Kept\n" +
+			"disks, images and whatever is not virtspace's stay. No manifest is needed.",
+		Example:           "  virtspace down\n  virtspace down web-2 --yes\n  virtspace down --project lab",
+		ValidArgsFunction: a.completeNames,
+	}
+	var options workspace.DownOptions
+	stopTimeoutFlag(command, "stop-timeout", &options.StopTimeout)
+	yes := yesFlag(command)
+	command.RunE = a.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, names []string) error {
+		options.Names, options.Review = names, a.review(ctx, *yes, "Project "+project.Name+" has nothing to remove on this host.")
+		return client.Down(ctx, project, options)
+	})
+	return command
+}
+
+func (a *app) startCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "start [NAME...]",
+		Short:             "Start workspaces, after what they depend on, and wait until they are ready",
+		Example:           "  virtspace start\n  virtspace start web --no-wait",
+		ValidArgsFunction: a.completeNames,
+	}
+	var options workspace.WaitOptions
+	startFlags(command, &options)
+	command.RunE = a.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, names []string) error {
+		return client.Start(ctx, project, names, options)
+	})
+	return command
+}
+
+func (a *app) stopCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "stop [NAME...]",
+		Short:             "Shut workspaces down, dependents first",
+		Example:           "  virtspace stop\n  virtspace stop db --timeout 10m",
+		ValidArgsFunction: a.completeNames,
+	}
+	var options workspace.WaitOptions
+	parallelFlag(command, &options)
+	stopTimeoutFlag(command, "timeout", &options.StopTimeout)
+	force := command.Flags().Bool("force", false, "cut the power at once")
+	command.RunE = a.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, names []string) error {
+		if *force || options.StopTimeout == 0 {
+			options.StopTimeout = -1
+		}
+		return client.Stop(ctx, project, names, options)
+	})
+	return command
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "restart [NAME...]",
+		Short:             "Shut workspaces down and start them, which applies pending changes",
+		Example:           "  virtspace restart web",
+		ValidArgsFunction: a.completeNames,
+	}
+	var options workspace.WaitOptions
+	startFlags(command, &options)
+	stopTimeoutFlag(command, "stop-timeout", &options.StopTimeout)
+	command.RunE = a.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, names []string) error {
+		return client.Restart(ctx, project, names, options)
+	})
+	return command
+}
+
+func (a *app) gcCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "gc",
+		Short: "Show, then remove, what is virtspace's and orphaned",
+		Long: "Look through every project for half-made workspaces, volumes whose domain is gone,\n" +
+			"unused networks and unfinished uploads. Kept disks, images, and what a running\n" +
+			"command may be making are never removed.",
+		Example: "  virtspace gc --dry-run\n  virtspace gc --yes",
+		Args:    between(0, 0),
+	}
+	review := a.sweepFlags(command, "Nothing is orphaned.")
+	command.RunE = a.onHost(func(ctx context.Context, client *workspace.Client, _ []string) error {
+		return client.GC(ctx, review(ctx))
+	})
+	return command
+}

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/spec"
+	"github.com/virtspace/virtspace/workspace"
+)
+
+const starterManifest = `# Run "virtspace up", then "virtspace ssh dev". "virtspace schema" lists every key.
+name: %s
+
+workspaces:
+  dev:
+    image: %s
+    cpus: 2
+    memory: 2GiB
+    # disk: 20GiB
+    # user_data: ./cloud-config.yaml
+    # agent:
+    #   env: {GREETING: hello}
+    #   startup_script: echo "$GREETING" >/etc/motd
+    #   ready:
+    #     - tcp: 22
+`
+
+func (a *app) initCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "init",
+		Short:   "Write a manifest to start from",
+		Example: "  virtspace init\n  virtspace init --image ./debian.qcow2 --project lab",
+		Args:    between(0, 0),
+	}
+	image := command.Flags().String("image", "debian-13", "a catalogue `name`, URL or path")
+	command.RunE = func(*cobra.Command, []string) error {
+		project, err := a.projectNamed("")
+		if err != nil {
+			return err
+		}
+		path := a.manifestPath()
+		text := fmt.Appendf(nil, starterManifest, yamlScalar(project.Name), yamlScalar(*image))
+		if _, err := spec.Parse(text, path); err != nil {
+			return err
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("%s exists already, and is left as it is: edit it, or name another file with -f", path)
+		}
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(text)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return errors.Join(err, os.Remove(path))
+		}
+		fmt.Fprintf(a.stderr, "wrote %s; next: virtspace up\n", path)
+		return nil
+	}
+	return command
+}
+
+var plainScalar = regexp.MustCompile(`^[a-z./][A-Za-z0-9._/-]*$`)
+
+// yamlScalar quotes what YAML might not read as that text. Go's escapes are a subset of YAML's.
+func yamlScalar(text string) string {
+	if plainScalar.MatchString(text) && text != "null" {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+type validation struct {
+	Valid  bool           `json:"valid"`
+	Errors []invalidField `json:"errors"`
+}
+
+type invalidField struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Column  int    `json:"column"`
+	Field   string `json:"field"`
+	Message string `json:"message"`
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "validate",
+		Short:   "Check the manifest, without libvirt",
+		Example: "  virtspace validate\n  virtspace validate -f staging.yaml -o json",
+		Args:    between(0, 0),
+	}
+	asJSON := outputFlag(command)
+	command.RunE = func(*cobra.Command, []string) error {
+		manifest, project, err := a.loadManifest()
+		problems, invalid := errors.AsType[spec.Errors](err)
+		if bool(*asJSON) && (invalid || err == nil) {
+			report := validation{Valid: !invalid, Errors: []invalidField{}}
+			for _, problem := range problems {
+				report.Errors = append(report.Errors, invalidField{problem.File, problem.Line, problem.Column, problem.Field, problem.Message})
+			}
+			if err := printJSON(a, report); err != nil || !invalid {
+				return err
+			}
+			return exitError{status: 1}
+		}
+		if err != nil {
+			return err
+		}
+		machines := 0
+		for _, group := range manifest.Workspaces {
+			machines += len(group.Hosts)
+		}
+		fmt.Fprintf(a.stdout, "%s is valid: project %s, %s\n", a.manifestPath(), project.Name, counted(machines, "workspace"))
+		return nil
+	}
+	return command
+}
+
+func counted(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", count, noun)
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "render [NAME...]",
+		Short: "Print the libvirt XML that the manifest stands for",
+		Long: "Print the XML of the network, the volumes and the domains, without secrets. Nothing\n" +
+			"is made. Without a daemon to ask, it assumes an empty host with KVM.",
+		Example:           "  virtspace render\n  virtspace render web-0 --only domain | virt-xml-validate /dev/stdin domain",
+		ValidArgsFunction: a.completeNames,
+	}
+	only := command.Flags().String("only", "", "print one `kind`: network, volume or domain")
+	command.RunE = func(command *cobra.Command, names []string) error {
+		if !slices.Contains([]string{"", "network", "volume", "domain"}, *only) {
+			return usageError(command, "--only takes network, volume or domain")
+		}
+		manifest, project, err := a.loadManifest()
+		if err != nil {
+			return err
+		}
+		config, err := a.config()
+		if err != nil {
+			return err
+		}
+		rendered, err := workspace.Render(command.Context(), config, project, manifest, names)
+		if err != nil {
+			return err
+		}
+		documents := map[string][]libvirtxml.Document{}
+		if rendered.Network != nil {
+			documents["network"] = []libvirtxml.Document{rendered.Network}
+		}
+		for _, m := range rendered.Machines {
+			if m.Unchangeable {
+				return fmt.Errorf("workspace %s exists as another kind of machine: rebuild it first, or render with another --project", m.Record.Name)
+			}
+			if len(names) == 0 || slices.Contains(names, m.Record.Name) || slices.Contains(names, m.Record.Group) {
+				for _, volume := range append([]layout.Volume{m.Root}, m.Data...) {
+					documents["volume"] = append(documents["volume"], volume.XML())
+				}
+				documents["domain"] = append(documents["domain"], m.Domain)
+			}
+		}
+		return a.printDocuments(documents, *only)
+	}
+	return command
+}
+
+func (a *app) printDocuments(documents map[string][]libvirtxml.Document, only string) error {
+	for _, kind := range []string{"network", "volume", "domain"} {
+		for _, document := range documents[kind] {
+			text, err := document.Marshal()
+			if err != nil {
+				return err
+			}
+			if only == "" || only == kind {
+				fmt.Fprintln(a.stdout, text)
+			}
+		}
+	}
+	return nil
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the manifest's JSON Schema",
+		Example: "  virtspace schema > virtspace.schema.json",
+		Args:    between(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			_, err := a.stdout.Write(spec.Schema())
+			return err
+		},
+	}
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/virtspace/virtspace/isobuilder"
+	"github.com/virtspace/virtspace/workspace"
+)
+
+type colour string
+
+const (
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+	cyan   colour = "36"
+	faint  colour = "2"
+)
+
+// palette is true where colours are wanted.
+type palette bool
+
+func paletteFor(out io.Writer) palette {
+	forced := cmp.Or(os.Getenv("CLICOLOR_FORCE"), "0") != "0"
+	return palette(os.Getenv("NO_COLOR") == "" && (forced || canRedraw(out)))
+}
+
+func (p palette) paint(c colour, text string) string {
+	if !p || text == "" || c == "" {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
+
+func canRedraw(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// terminalIn returns the descriptor of an input that is a terminal.
+func terminalIn(in io.Reader) (fd int, isTerminal bool) {
+	if file, ok := in.(*os.File); ok {
+		return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+	}
+	return 0, false
+}
+
+// formatFlag is true for JSON.
+type formatFlag bool
+
+func (f *formatFlag) String() string { return map[formatFlag]string{false: "text", true: "json"}[*f] }
+func (f *formatFlag) Type() string   { return "format" }
+
+func (f *formatFlag) Set(value string) error {
+	switch strings.ToLower(value) {
+	case "json":
+		*f = true
+	case "text", "table", "yaml":
+		*f = false
+	default:
+		return fmt.Errorf("write text or json")
+	}
+	return nil
+}
+
+func outputFlag(command *cobra.Command) *formatFlag {
+	asJSON := new(formatFlag)
+	command.Flags().VarP(asJSON, "output", "o", "text or json")
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+	return asJSON
+}
+
+// result is what a command can print as JSON.
+type result interface {
+	[]workspace.Status | []workspace.Image | []workspace.Disk | []workspace.Snapshot | []workspace.Check |
+		*workspace.Plan | *isobuilder.Report | settings | versionInfo | pingReport | validation | inventory
+}
+
+func printJSON[R result](a *app, value R) error {
+	a.progress.pause()
+	encoder := json.NewEncoder(a.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// printResult prints either form. The first row is the table's heading.
+func printResult[R result](a *app, asJSON formatFlag, value R, rows [][]string) error {
+	if asJSON {
+		return printJSON(a, value)
+	}
+	a.progress.pause()
+	table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = cmp.Or(row[i], "-")
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+func byteSize(size uint64) string {
+	value, unit := float64(size)/(1<<10), "KiB"
+	for _, larger := range []string{"MiB", "GiB", "TiB"} {
+		if value >= 1<<10 {
+			value, unit = value/(1<<10), larger
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + unit
+}
+
+func yesNo(value bool) string { return map[bool]string{false: "no", true: "yes"}[value] }

@@ -1,0 +1,38 @@
+// Package plaintext makes what a guest printed safe to show on a terminal.
+package plaintext
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// escapes matches control sequences, operating system commands and two-byte escapes.
+var escapes = regexp.MustCompile("\x1b(\\[[0-?]*[ -/]*[@-~]|\\][^\a\x1b\n]*(\a|\x1b\\\\)?|[ -/]*[0-~])")
+
+// Text keeps printable characters, tabs and line feeds.
+func Text(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
+			return r
+		}
+		return -1
+	}, escapes.ReplaceAllString(text, ""))
+}
+
+// Line is Text on one line.
+func Line(text string) string { return strings.ReplaceAll(Text(text), "\n", " ") }
+
+// Tail returns the last lines of text that are not blank, each of a bounded length.
+func Tail(text string, count int) []string {
+	const longest = 300
+	var lines []string
+	for line := range strings.Lines(Text(text)) {
+		if line = strings.TrimRightFunc(line, unicode.IsSpace); len(line) > longest {
+			lines = append(lines, strings.ToValidUTF8(line[:longest], "")+"…")
+		} else if line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines[max(0, len(lines)-count):]
+}

@@ -1,0 +1,142 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"libvirt.org/go/libvirtxml"
+)
+
+// Effect is what it takes for a change to reach a running machine or network.
+type Effect string
+
+// The effects.
+const (
+	EffectLive    Effect = "live"
+	EffectRestart Effect = "restart"
+	EffectReplace Effect = "replace"
+)
+
+// Change is one difference between what is and what should be. From and To are
+// both empty for a value that is only known by its hash.
+type Change struct {
+	Field  string `json:"field"`
+	From   string `json:"from,omitempty"`
+	To     string `json:"to,omitempty"`
+	Effect Effect `json:"effect"`
+}
+
+type changes []Change
+
+func (c *changes) compare(field, from, to string, effect Effect) {
+	if from != to {
+		*c = append(*c, Change{field, from, to, effect})
+	}
+}
+
+func (c *changes) compareHashes(have, want []Hash, effect Effect) {
+	for _, hash := range want {
+		if !slices.Contains(have, hash) {
+			*c = append(*c, Change{Field: hash.Field, Effect: effect})
+		}
+	}
+}
+
+func compareBuilds(have, want Built) []Change {
+	var c changes
+	c.compare("kind", string(have.Kind), string(want.Kind), EffectReplace)
+	c.compare("agent.enabled", fmt.Sprint(have.Agent), fmt.Sprint(want.Agent), EffectReplace)
+	if len(c) > 0 {
+		return c
+	}
+	// Content decides where it is known: the same image may have two names.
+	sameSource := have.Image.SourceKey == want.Image.SourceKey || want.Image.SourceKey == "" && have.Image.Source == want.Image.Source
+	// A discovery ISO's content also changes with the agent script, which is no reason to rebuild.
+	sameContent := contentOf(have.Image.Path) == contentOf(want.Image.Path) || sameSource && want.Kind == KindDiscovery
+	if want.Image.Path == "" && !sameSource || want.Image.Path != "" && !sameContent {
+		to := want.Image.Source
+		if to == have.Image.Source {
+			to += " (new content)"
+		}
+		c.compare(map[bool]string{false: "image", true: "discovery_iso"}[want.Kind == KindDiscovery], have.Image.Source, to, EffectReplace)
+	}
+	c.compare("arch", string(have.Arch), string(want.Arch), EffectReplace)
+	c.compare("firmware", string(have.Firmware), string(want.Firmware), EffectReplace)
+	c.compare("secure_boot", fmt.Sprint(have.SecureBoot), fmt.Sprint(want.SecureBoot), EffectReplace)
+	c.compare("pool", have.Pool.Name, want.Pool.Name, EffectReplace)
+	c.compareHashes(have.FirstBoot, want.FirstBoot, EffectReplace)
+	return c
+}
+
+func contentOf(path string) string {
+	if shared, ok := ParseSharedName(path); ok {
+		return shared.Content()
+	}
+	return path
+}
+
+// CompareRecords lists the changes that live in metadata and on the settings volume.
+func CompareRecords(have, want Record) []Change {
+	var c changes
+	timeout := func(r Record) string { return (time.Duration(r.TimeoutSeconds) * time.Second).String() }
+	c.compare("group", have.Group, want.Group, EffectLive)
+	c.compare("depends_on", strings.Join(have.DependsOn, ", "), strings.Join(want.DependsOn, ", "), EffectLive)
+	c.compare("agent.timeout", timeout(have), timeout(want), EffectLive)
+	c.compare("installed_probe", have.InstalledTCP+have.InstalledHTTP, want.InstalledTCP+want.InstalledHTTP, EffectLive)
+	c.compare("network.register", fmt.Sprint(have.Entries), fmt.Sprint(want.Entries), EffectLive)
+	c.compareHashes(have.Settings, want.Settings, EffectLive)
+	return c
+}
+
+// networkAspects are what a running network cannot change, by manifest field.
+func networkAspects(network *libvirtxml.Network) [][2]string {
+	mode, domain := "isolated", ""
+	if network.Forward != nil {
+		mode = cmp.Or(network.Forward.Mode, "nat")
+	}
+	if network.Domain != nil {
+		domain = network.Domain.Name
+	}
+	var forwarders, wildcards []string
+	if network.DNS != nil {
+		for _, forwarder := range network.DNS.Forwarders {
+			forwarders = append(forwarders, forwarder.Addr)
+		}
+	}
+	if network.DnsmasqOptions != nil {
+		for _, option := range network.DnsmasqOptions.Option {
+			wildcards = append(wildcards, strings.NewReplacer("address=/", "*.", "/", " ").Replace(option.Value))
+		}
+	}
+	return [][2]string{
+		{"mode", mode}, {"cidr", SubnetOf(network).String()}, {"domain", domain},
+		{"dns.forwarders", strings.Join(forwarders, ", ")}, {"dns.records", strings.Join(wildcards, ", ")},
+	}
+}
+
+// CompareNetworks lists the differences that need a restart of the network.
+// Those of its entries do not.
+func CompareNetworks(have, want *libvirtxml.Network) []Change {
+	var c changes
+	wanted := networkAspects(want)
+	for i, aspect := range networkAspects(have) {
+		c.compare(aspect[0], aspect[1], wanted[i][1], EffectRestart)
+	}
+	return c
+}
+
+// CompareEntries lists the reservations and DNS hosts to remove and to add.
+func CompareEntries(remove, add []Entry) []Change {
+	var c changes
+	field := func(entry Entry) string { return map[bool]string{true: "dns", false: "dhcp"}[entry.MAC == ""] }
+	for _, entry := range remove {
+		c.compare(field(entry), entry.String(), "", EffectLive)
+	}
+	for _, entry := range add {
+		c.compare(field(entry), "", entry.String(), EffectLive)
+	}
+	return c
+}

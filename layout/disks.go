@@ -1,0 +1,87 @@
+package layout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"libvirt.org/go/libvirtxml"
+)
+
+// DiskPath is the file or device behind a disk, or POOL/VOLUME. It is empty for an empty drive.
+func DiskPath(disk libvirtxml.DomainDisk) string { return sourcePath(disk.Source) }
+
+func sourcePath(source *libvirtxml.DomainDiskSource) string {
+	switch {
+	case source == nil:
+	case source.File != nil:
+		return source.File.File
+	case source.Block != nil:
+		return source.Block.Dev
+	case source.Volume != nil:
+		return source.Volume.Pool + "/" + source.Volume.Volume
+	}
+	return ""
+}
+
+// PathsOf lists what a domain's disks read or write, as DiskPath does, with
+// the bases that its XML names.
+func PathsOf(domain *libvirtxml.Domain) []string {
+	if domain == nil || domain.Devices == nil {
+		return nil
+	}
+	var paths []string
+	for _, disk := range domain.Devices.Disks {
+		paths = append(paths, DiskPath(disk))
+		for base := disk.BackingStore; base != nil; base = base.BackingStore {
+			paths = append(paths, sourcePath(base.Source))
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+// DiskOf finds the disk that holds a root or data volume, even under an external snapshot.
+func DiskOf(domain *libvirtxml.Domain, volume Volume) *libvirtxml.DomainDisk {
+	name := rootAlias
+	if volume.Name.Role != RoleRoot {
+		name = dataAliasPrefix + volume.Name.Disk
+	}
+	return matchingDisk(domain, writableDisk(volume.Path(), "", name))
+}
+
+func matchingDisk(domain *libvirtxml.Domain, disk libvirtxml.DomainDisk) *libvirtxml.DomainDisk {
+	if domain == nil {
+		return nil
+	}
+	for i, other := range domain.Devices.Disks {
+		if managed(disk.Alias) && aliasName(other.Alias) == aliasName(disk.Alias) || DiskPath(disk) != "" && DiskPath(other) == DiskPath(disk) {
+			return &domain.Devices.Disks[i]
+		}
+	}
+	return nil
+}
+
+func managedDisks(domain *libvirtxml.Domain) []libvirtxml.DomainDisk {
+	return slices.DeleteFunc(slices.Clone(domain.Devices.Disks), func(disk libvirtxml.DomainDisk) bool { return !managed(disk.Alias) })
+}
+
+func isData(disk libvirtxml.DomainDisk) bool {
+	return strings.HasPrefix(aliasName(disk.Alias), dataAliasPrefix)
+}
+
+func diskField(disk libvirtxml.DomainDisk) string {
+	if name, data := strings.CutPrefix(aliasName(disk.Alias), dataAliasPrefix); data {
+		return "disks." + name
+	}
+	return strings.TrimPrefix(aliasName(disk.Alias), aliasPrefix) + " disk"
+}
+
+func withFreeTarget(disk libvirtxml.DomainDisk, domain *libvirtxml.Domain) libvirtxml.DomainDisk {
+	disk.Target = &libvirtxml.DomainDiskTarget{Bus: disk.Target.Bus, Dev: freeTarget(domain.Devices.Disks, disk.Target.Bus)}
+	return disk
+}
+
+// busAttribute is how the XML library writes the address of a device on that PCI bus.
+func busAttribute(index uint) string {
+	return fmt.Sprintf(`type="pci" domain="0x0000" bus="0x%02x"`, index)
+}

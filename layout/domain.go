@@ -1,0 +1,116 @@
+package layout
+
+import (
+	"encoding/xml"
+	"errors"
+	"fmt"
+
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/spec"
+)
+
+// The domain types.
+const (
+	TypeKVM      = "kvm"
+	TypeEmulated = "qemu"
+)
+
+func (m *Machine) domainXML(facts Facts) (*libvirtxml.Domain, error) {
+	record, built := m.Record, m.Record.Build
+	memory := uint(roundUp(uint64(m.Spec.Memory), 1<<20) >> 10)
+	domain := &libvirtxml.Domain{
+		Name:     DomainName(record.Project, record.Name),
+		UUID:     record.UUID(),
+		Memory:   &libvirtxml.DomainMemory{Value: memory, Unit: "KiB"},
+		VCPU:     &libvirtxml.DomainVCPU{Value: m.Spec.CPUs},
+		Features: &libvirtxml.DomainFeatureList{ACPI: &libvirtxml.DomainFeature{}},
+		Clock:    &libvirtxml.DomainClock{Offset: "utc"},
+		OnReboot: "restart",
+	}
+	kvm := m.Spec.Accel == spec.AccelKVM || m.Spec.Nested || m.Spec.Accel != spec.AccelTCG && facts.KVM && built.Arch == facts.Arch
+	domain.Type, domain.CPU = processor(kvm, built.Arch)
+	setFirmware(domain, built)
+	m.setSysInfo(domain)
+	if len(m.Spec.Mounts) > 0 {
+		// virtiofsd maps the guest's memory.
+		domain.MemoryBacking = &libvirtxml.DomainMemoryBacking{
+			MemorySource: &libvirtxml.DomainMemorySource{Type: "memfd"},
+			MemoryAccess: &libvirtxml.DomainMemoryAccess{Mode: "shared"},
+		}
+	}
+	var err error
+	if domain.Devices, err = m.devices(facts); err != nil {
+		return nil, err
+	}
+	if err := mergeUserXML(domain, m.Spec.DomainXML); err != nil {
+		return nil, fmt.Errorf("domain_xml: %w", err)
+	}
+	SetRecord(domain, record)
+	return domain, nil
+}
+
+func processor(kvm bool, arch spec.Arch) (domainType string, cpu *libvirtxml.DomainCPU) {
+	switch {
+	case kvm:
+		return TypeKVM, &libvirtxml.DomainCPU{Mode: "host-passthrough"}
+	case arch == spec.ARM64:
+		// The maximum Arm CPU signs pointers, which is very slow to emulate.
+		return TypeEmulated, &libvirtxml.DomainCPU{Mode: "custom", Model: &libvirtxml.DomainCPUModel{Value: "cortex-a72"}}
+	}
+	return TypeEmulated, &libvirtxml.DomainCPU{Mode: "maximum"}
+}
+
+func setFirmware(domain *libvirtxml.Domain, built Built) {
+	arch, machine := Platform(built.Arch)
+	domain.OS = &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: arch, Machine: machine}}
+	if built.Arch == spec.AMD64 {
+		domain.Features.APIC = &libvirtxml.DomainFeatureAPIC{}
+	}
+	if built.Firmware == spec.BIOS {
+		// The BIOS then says in the console log that it found nothing to boot.
+		domain.OS.BIOS = &libvirtxml.DomainBIOS{UseSerial: "yes"}
+		return
+	}
+	features := []libvirtxml.DomainOSFirmwareFeature{{Name: "enrolled-keys", Enabled: "no"}, {Name: "secure-boot", Enabled: "no"}}
+	if built.SecureBoot {
+		features[0].Enabled, features[1].Enabled = "yes", "yes"
+		if built.Arch == spec.AMD64 {
+			domain.Features.SMM = &libvirtxml.DomainFeatureSMM{State: "on"}
+		}
+	}
+	domain.OS.Firmware, domain.OS.FirmwareInfo = "efi", &libvirtxml.DomainOSFirmwareInfo{Features: features}
+}
+
+func (m *Machine) setSysInfo(domain *libvirtxml.Domain) {
+	switch m.Record.Build.Kind {
+	case KindCloudInit:
+		// Without the hint, cloud-init may look for a cloud's metadata service.
+		domain.OS.SMBios = &libvirtxml.DomainSMBios{Mode: "sysinfo"}
+		domain.SysInfo = []libvirtxml.DomainSysInfo{{SMBIOS: &libvirtxml.DomainSysInfoSMBIOS{
+			System: &libvirtxml.DomainSysInfoSystem{Entry: []libvirtxml.DomainSysInfoEntry{{Name: "serial", Value: "ds=nocloud"}}},
+		}}}
+	case KindIgnition:
+		domain.SysInfo = []libvirtxml.DomainSysInfo{{FWCfg: &libvirtxml.DomainSysInfoFWCfg{Entry: []libvirtxml.DomainSysInfoEntry{
+			{Name: "opt/com.coreos/config", File: m.Seed.Path()},
+			{Name: "opt/org.flatcar-linux/config", File: m.Seed.Path()},
+		}}}}
+	case KindDiscovery:
+	}
+}
+
+// mergeUserXML relies on how XML is decoded into a value that is filled in
+// already: repeatable elements are added, and single ones merged.
+func mergeUserXML(domain *libvirtxml.Domain, text string) error {
+	if text == "" {
+		return nil
+	}
+	name, uuid := domain.Name, domain.UUID
+	if err := xml.Unmarshal([]byte(text), domain); err != nil {
+		return fmt.Errorf("libvirt cannot take it: %w", err)
+	}
+	if domain.Name != name || domain.UUID != uuid {
+		return errors.New("it sets <name> or <uuid>, which virtspace chooses: remove them")
+	}
+	return nil
+}

@@ -1,0 +1,228 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/spec"
+)
+
+// Machine is what one workspace should look like.
+type Machine struct {
+	Spec   *spec.Workspace
+	Record Record
+	Domain *libvirtxml.Domain
+
+	Root Volume
+	// Seed is nil for a discovery worker, and Settings without the agent.
+	Seed, Settings *Volume
+	// Data are in the order of Spec.Disks.
+	Data []Volume
+
+	// FQDN and NetworkConfig go in the seed; either may be empty.
+	FQDN          string
+	NetworkConfig []byte
+	// SettingsContent goes on the settings volume. It holds secrets.
+	SettingsContent []byte
+
+	// Deferred are the manifest's wishes that only a rebuild can meet. The other
+	// fields describe the machine without them.
+	Deferred []Change
+	// Unchangeable marks a machine of another kind than the manifest's: until it
+	// is rebuilt, only Record and Deferred are set.
+	Unchangeable bool
+}
+
+func kindOf(workspace *spec.Workspace) Kind {
+	switch {
+	case workspace.DiscoveryISO != nil:
+		return KindDiscovery
+	case workspace.Ignition != nil:
+		return KindIgnition
+	}
+	return KindCloudInit
+}
+
+func hashOf(id, field string, parts ...string) Hash {
+	return Hash{field, Digest(append([]string{id, field}, parts...)...)}
+}
+
+func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, error) {
+	group := seat.group
+	m := &Machine{Spec: group, Record: Record{
+		Version: RecordVersion, Project: facts.Project, Name: seat.host.Name, Group: group.Name,
+		Origin: facts.Origin, NICs: seat.nics, DependsOn: group.DependsOn,
+		User: group.User, TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
+		InstalledTCP: group.InstalledProbe.TCP, InstalledHTTP: group.InstalledProbe.HTTP,
+	}}
+	if seat.existing() {
+		m.Record.ID, m.Record.Origin = seat.record.ID, seat.record.Origin
+	} else {
+		m.Record.ID = facts.NewID(seat.host.Name)
+	}
+	if group.DomainXML != "" {
+		m.Record.DomainXML = hashOf(m.Record.ID, "domain_xml", group.DomainXML).Value
+	}
+	if network.reserves() && network.domain != "" {
+		m.FQDN = network.qualify(seat.host.Name)
+	}
+	if err := m.decideBuild(seat, facts, network); err != nil || m.Unchangeable {
+		return m, err
+	}
+	var err error
+	if m.Record.Entries, err = network.entriesToRegister(seat, facts.Registered); err != nil {
+		return nil, err
+	}
+	if err := m.decideVolumes(seat, facts); err != nil {
+		return nil, err
+	}
+	if err := m.decideSettings(facts); err != nil {
+		return nil, err
+	}
+	m.Domain, err = m.domainXML(facts)
+	return m, err
+}
+
+func (m *Machine) decideBuild(seat *seat, facts Facts, network *projectNetwork) error {
+	group, id, image := m.Spec, m.Record.ID, facts.Images[m.Spec.Name]
+	built := Built{
+		Kind: kindOf(group), Agent: !group.Agent.Disabled, Arch: cmp.Or(group.Arch, facts.Arch),
+		Firmware: cmp.Or(group.Firmware, spec.BIOS), SecureBoot: group.SecureBoot,
+		Pool: facts.Pool, Image: image, Base: image.Path,
+		FirstBoot: []Hash{hashOf(id, "user_data", string(group.UserData)), hashOf(id, "ignition", string(group.Ignition))},
+	}
+	if group.Firmware == "" && image.UEFI || built.Arch == spec.ARM64 {
+		built.Firmware = spec.UEFI
+	}
+	if built.Agent {
+		built.Tools = facts.Pool.PathOf(facts.Tools)
+	} else if built.Kind != KindDiscovery {
+		built.FirstBoot = append(built.FirstBoot, hashOf(id, "user", group.User), hashOf(id, "ssh_authorized_keys", group.SSHAuthorizedKeys...))
+	}
+	if built.Kind == KindDiscovery {
+		built.Base = facts.Pool.PathOf(BlankName(DiskSize(uint64(group.Disk))).String())
+	}
+	nics := Hash{Field: "nics"}
+	if !seat.frozen {
+		var err error
+		if m.NetworkConfig, err = seat.networkConfig(facts, network); err != nil {
+			return err
+		}
+		nics, _ = seat.nicsHash(id, facts, network) // it fails only as networkConfig does
+	}
+	built.FirstBoot = append(built.FirstBoot, nics)
+	m.Record.Build = built
+	if !seat.existing() {
+		return nil
+	}
+	recorded := seat.record.Build
+	m.Record.Build, m.Deferred = recorded, compareBuilds(recorded, built)
+	if !recorded.Agent {
+		m.Record.User = seat.record.User
+	}
+	if m.Unchangeable = recorded.Kind != built.Kind || recorded.Agent != built.Agent; m.Unchangeable {
+		m.Record = *seat.record
+	}
+	return nil
+}
+
+func (m *Machine) decideVolumes(seat *seat, facts Facts) error {
+	record, built := m.Record, m.Record.Build
+	m.Root = record.Root()
+	m.Root.Size, m.Root.Backing = DiskSize(uint64(m.Spec.Disk)), &Image{Path: built.Base, Format: built.Image.Format}
+	switch {
+	case built.Kind == KindDiscovery:
+		m.Root.Backing.Format = FormatQCOW2
+	case seat.existing(): // a size of zero leaves the disk as it is
+	case m.Root.Size == 0:
+		m.Root.Size = DiskSize(max(uint64(spec.DefaultDisk), built.Image.Size))
+	default:
+		if err := CheckDiskSize(m.Spec, built.Image); err != nil {
+			return err
+		}
+	}
+	if extension := map[Kind]string{KindCloudInit: "iso", KindIgnition: "ign"}[built.Kind]; extension != "" {
+		m.Seed = new(record.Volume(RoleSeed, "", extension))
+	}
+	if built.Agent {
+		m.Settings = new(record.Volume(RoleSettings, "", FormatRaw))
+		m.Settings.Size = protocol.SettingsCapacity
+	}
+	for _, disk := range m.Spec.Disks {
+		volume := record.Volume(RoleData, disk.Name, FormatQCOW2)
+		if disk.Keep {
+			volume.Name.Role = RoleKept
+		}
+		for _, stored := range facts.DataDisks {
+			// This machine's own disk outranks one that an earlier machine left.
+			if name := stored.Name; name.Machine == record.Name && name.Disk == disk.Name && (stored.Keep || name.ID == record.ID) {
+				if volume = stored; name.ID == record.ID {
+					break
+				}
+			}
+		}
+		volume.Size, volume.Keep = DiskSize(uint64(disk.Size)), volume.Keep || disk.Keep
+		m.Data = append(m.Data, volume)
+	}
+	return nil
+}
+
+// CheckDiskSize refuses an overlay that would cut its base short.
+func CheckDiskSize(workspace *spec.Workspace, image Image) error {
+	if workspace.Image == nil || workspace.Disk == 0 || DiskSize(uint64(workspace.Disk)) >= image.Size {
+		return nil
+	}
+	return fmt.Errorf("disk is %s, smaller than image %s, which would corrupt the guest: set disk to %s or more, or leave it out",
+		workspace.Disk, image.Source, spec.Size(roundUp(image.Size, 1<<20)))
+}
+
+func mountTag(mount spec.Mount) string { return "vs-" + Digest(mount.Target)[:12] }
+
+func (m *Machine) decideSettings(facts Facts) error {
+	if !m.Record.Build.Agent {
+		return nil
+	}
+	agent, id := m.Spec.Agent, m.Record.ID
+	settings := protocol.Settings{
+		InstanceID: m.Record.InstanceID(), Hostname: m.Record.Name, Live: m.Record.Build.Kind == KindDiscovery,
+		User: m.Spec.User, AuthorizedKeys: m.Spec.SSHAuthorizedKeys, StartupScript: agent.StartupScript, Env: map[string]string{},
+	}
+	var env, probes, mounts []string
+	for _, name := range slices.Sorted(maps.Keys(agent.Env)) {
+		value, err := facts.Resolve(agent.Env[name])
+		if err != nil {
+			return fmt.Errorf("agent.env.%s: %w", name, err)
+		}
+		if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
+			return fmt.Errorf("agent.env.%s is not UTF-8 text: encode it first, say as base64", name)
+		}
+		settings.Env[name], env = value, append(env, name, value)
+	}
+	for _, probe := range agent.Ready {
+		settings.Probes, probes = append(settings.Probes, protocol.Probe(probe)), append(probes, probe.TCP, probe.HTTP, probe.Command)
+	}
+	for _, mount := range m.Spec.Mounts {
+		settings.Mounts = append(settings.Mounts, protocol.Mount{Tag: mountTag(mount), Target: mount.Target, ReadOnly: mount.ReadOnly})
+		mounts = append(mounts, mount.Target, strconv.FormatBool(mount.ReadOnly))
+	}
+	m.Record.Settings = []Hash{
+		hashOf(id, "user", settings.User),
+		hashOf(id, "ssh_authorized_keys", strings.Join(settings.AuthorizedKeys, "\n")),
+		hashOf(id, "agent.env", env...),
+		hashOf(id, "agent.startup_script", settings.StartupScript),
+		hashOf(id, "agent.ready", probes...),
+		hashOf(id, "mounts", mounts...),
+	}
+	settings.Hash = m.Record.SettingsHash()
+	var err error
+	m.SettingsContent, err = protocol.EncodeSettings(settings)
+	return err
+}

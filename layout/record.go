@@ -1,0 +1,207 @@
+package layout
+
+import (
+	"encoding/xml"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/spec"
+)
+
+// RecordVersion is the format of the metadata that this release writes.
+const RecordVersion = 1
+
+// The namespaces of virtspace's metadata. Host keys have their own, so that
+// pinning one needs no lock.
+const (
+	RecordNamespace   = "https://virtspace.dev/xmlns/workspace"
+	HostKeysNamespace = "https://virtspace.dev/xmlns/host-keys"
+	networkNamespace  = "https://virtspace.dev/xmlns/network"
+)
+
+// Phase names work on a machine that was begun and not yet finished.
+type Phase string
+
+// The phases.
+const (
+	PhaseComplete Phase = ""
+	// PhaseCreating: its volumes hold nothing of value yet.
+	PhaseCreating Phase = "creating"
+	// PhaseUpdating: its settings volume may not be what the record says.
+	PhaseUpdating Phase = "updating"
+	// PhaseRepairing: as PhaseUpdating, and its seed may be half written.
+	PhaseRepairing Phase = "repairing"
+	PhaseDeleting  Phase = "deleting"
+)
+
+// Kind is how a machine is set up at its first boot.
+type Kind string
+
+// The kinds of machine.
+const (
+	KindCloudInit Kind = "cloud-init"
+	KindIgnition  Kind = "ignition"
+	KindDiscovery Kind = "discovery"
+)
+
+// Record is what a domain's metadata says of its machine. It holds no secret.
+type Record struct {
+	XMLName xml.Name `xml:"https://virtspace.dev/xmlns/workspace workspace"`
+	Version int      `xml:"version,attr"`
+	Project string   `xml:"project,attr"`
+	Name    string   `xml:"name,attr"`
+	// Group is the machine's entry under `workspaces:`.
+	Group string `xml:"group,attr"`
+	// ID is new for each rebuild. It is in the volumes' names, and salts the hashes.
+	ID    string `xml:"id,attr"`
+	Phase Phase  `xml:"phase,attr,omitempty"`
+
+	Origin Origin `xml:"origin"`
+	Build  Built  `xml:"build"`
+
+	NICs []NIC `xml:"nic"`
+	// Entries are those that the machine needs, and virtspace added, on others' networks.
+	Entries   []Entry  `xml:"entry"`
+	DependsOn []string `xml:"depends-on"`
+
+	User           string `xml:"user"`
+	TimeoutSeconds int64  `xml:"timeout-seconds"`
+	InstalledTCP   string `xml:"installed-tcp,omitempty"`
+	InstalledHTTP  string `xml:"installed-http,omitempty"`
+	// Settings are hashes of what is on the settings volume.
+	Settings []Hash `xml:"setting"`
+	// DomainXML is the hash of `domain_xml:`.
+	DomainXML string `xml:"domain-xml,omitempty"`
+}
+
+// Built is the part of a record that only a rebuild changes.
+type Built struct {
+	Kind       Kind          `xml:"kind,attr"`
+	Agent      bool          `xml:"agent,attr"`
+	Arch       spec.Arch     `xml:"arch,attr"`
+	Firmware   spec.Firmware `xml:"firmware,attr"`
+	SecureBoot bool          `xml:"secure-boot,attr,omitempty"`
+	Pool       Pool          `xml:"pool"`
+	Image      Image         `xml:"image"`
+	// Base is the path of the root disk's base: the image, or a blank one.
+	Base  string `xml:"base"`
+	Tools string `xml:"tools,omitempty"`
+	// FirstBoot are hashes of what is in the seed.
+	FirstBoot []Hash `xml:"first-boot"`
+}
+
+// Origin is the folder that a machine's manifest was in.
+type Origin struct {
+	Folder string `xml:"folder,attr"`
+	// Client tells apart computers that have a folder of that name.
+	Client string `xml:"client,attr"`
+}
+
+// Hash stands for the value of a manifest field.
+type Hash struct {
+	Field string `xml:"field,attr"`
+	Value string `xml:"hash,attr"`
+}
+
+// NIC is a network card and its addresses.
+type NIC struct {
+	MAC     string `xml:"mac,attr"`
+	Network string `xml:"network,attr,omitempty"`
+	Bridge  string `xml:"bridge,attr,omitempty"`
+	// IP is zero when someone else's DHCP server chooses it.
+	IP netip.Addr `xml:"ip,attr"`
+	// Subnet is set when virtspace reserves IP in that network's DHCP.
+	Subnet netip.Prefix `xml:"subnet,attr"`
+	MTU    int          `xml:"mtu,attr,omitempty"`
+}
+
+// UUID is that of the machine's domain.
+func (r Record) UUID() string { return derivedUUID(r.Project, r.Name, r.ID) }
+
+// InstanceID is what cloud-init knows the machine by.
+func (r Record) InstanceID() string { return "virtspace-" + r.ID }
+
+// SettingsHash is what the agent repeats once it has read the current settings.
+func (r Record) SettingsHash() string { return Digest(fmt.Sprint(r.Settings)) }
+
+// Volume names one of the machine's volumes.
+func (r Record) Volume(role Role, disk, extension string) Volume {
+	return Volume{Name: VolumeName{r.Project, r.Name, r.ID, role, disk, extension}, Pool: r.Build.Pool}
+}
+
+// Root is the machine's root disk.
+func (r Record) Root() Volume { return r.Volume(RoleRoot, "", FormatQCOW2) }
+
+// ConsoleLog is the volume that the serial console is copied to.
+func (r Record) ConsoleLog() Volume { return r.Volume(RoleConsole, "", "log") }
+
+// Element returns the record as an element of <metadata>.
+func (r Record) Element() string { return marshal(r) }
+
+// NewerRecordError is metadata that a later release wrote.
+type NewerRecordError struct {
+	Object, Project string
+	Version         int
+}
+
+func (e *NewerRecordError) Error() string {
+	return fmt.Sprintf("%s has metadata of format %d, and this virtspace reads up to %d: upgrade virtspace", e.Object, e.Version, RecordVersion)
+}
+
+// RecordOf returns nil for a domain that is not virtspace's. A copy of one of
+// its domains has the metadata but another UUID, and is not.
+func RecordOf(domain *libvirtxml.Domain) (*Record, error) {
+	if domain == nil || domain.Metadata == nil {
+		return nil, nil
+	}
+	element := findElement(domain.Metadata.XML, RecordNamespace)
+	if _, err := readOwner(element, "domain "+domain.Name); err != nil {
+		return nil, err
+	}
+	record := new(Record)
+	if readable := xml.Unmarshal([]byte(element), record) == nil; !readable || !strings.EqualFold(record.UUID(), domain.UUID) {
+		return nil, nil
+	}
+	return record, nil
+}
+
+// SetRecord puts a record in a definition, and keeps others' metadata.
+func SetRecord(domain *libvirtxml.Domain, record Record) {
+	var others string
+	if domain.Metadata != nil {
+		others = domain.Metadata.XML
+	}
+	if old := findElement(others, RecordNamespace); old != "" {
+		others = strings.Replace(others, old, "", 1)
+	}
+	domain.Metadata = &libvirtxml.DomainMetadata{XML: record.Element() + strings.TrimSpace(others)}
+}
+
+type hostKeys struct {
+	XMLName xml.Name `xml:"https://virtspace.dev/xmlns/host-keys host-keys"`
+	Version int      `xml:"version,attr"`
+	Keys    []string `xml:"key"`
+}
+
+// HostKeysOf returns the SSH host keys that are pinned for a domain.
+func HostKeysOf(domain *libvirtxml.Domain) ([]string, error) {
+	if domain.Metadata == nil {
+		return nil, nil
+	}
+	element := findElement(domain.Metadata.XML, HostKeysNamespace)
+	if _, err := readOwner(element, "domain "+domain.Name); element == "" || err != nil {
+		return nil, err
+	}
+	var pinned hostKeys
+	err := xml.Unmarshal([]byte(element), &pinned)
+	return pinned.Keys, err
+}
+
+// HostKeysElement returns the element of <metadata> that pins these keys.
+func HostKeysElement(keys []string) string {
+	return marshal(hostKeys{Version: RecordVersion, Keys: slices.Sorted(slices.Values(keys))})
+}

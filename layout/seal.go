@@ -1,0 +1,54 @@
+package layout
+
+import (
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
+)
+
+// Sealer is a short-lived twin of a stopped machine. It boots a scratch overlay
+// of the machine's disk, without a network, for the agent to clean.
+type Sealer struct {
+	Domain                     *libvirtxml.Domain
+	Overlay, Settings, Console Volume
+	SettingsContent            []byte
+}
+
+// NewSealer lays out the twin of the machine that config defines. size is that of its root disk.
+func NewSealer(config *libvirtxml.Domain, record Record, size uint64) (*Sealer, error) {
+	s := &Sealer{
+		Overlay:  record.Volume(RoleScratch, "root", FormatQCOW2),
+		Settings: record.Volume(RoleScratch, "settings", FormatRaw),
+		Console:  record.Volume(RoleScratch, "console", "log"),
+	}
+	s.Overlay.Size, s.Overlay.Backing = size, &Image{Path: record.Root().Path(), Format: FormatQCOW2}
+	if root := DiskOf(config, record.Root()); root != nil {
+		s.Overlay.Backing.Path = DiskPath(*root)
+	}
+	s.Settings.Size = protocol.SettingsCapacity
+
+	own := clone(config)
+	s.Domain = &libvirtxml.Domain{
+		Type: own.Type, Name: own.Name + ".commit", UUID: derivedUUID("commit", record.ID),
+		Memory: own.Memory, VCPU: own.VCPU, CPU: own.CPU, Features: own.Features, SysInfo: own.SysInfo, OS: own.OS,
+		Devices: &libvirtxml.DomainDeviceList{RNGs: own.Devices.RNGs, Controllers: []libvirtxml.DomainController{{Type: "usb", Model: "none"}}},
+	}
+	devices := s.Domain.Devices
+	for i := range devices.RNGs {
+		devices.RNGs[i].Address = nil
+	}
+	addConsoles(devices, s.Console.Path(), true)
+	disks := []libvirtxml.DomainDisk{
+		writableDisk(s.Overlay.Path(), protocol.SerialRoot, rootAlias),
+		readOnlyDisk(record.Volume(RoleSeed, "", "iso").Path(), protocol.SerialSeed),
+		readOnlyDisk(record.Build.Tools, protocol.SerialTools),
+		readOnlyDisk(s.Settings.Path(), protocol.SerialSettings),
+	}
+	disks[0].Boot = &libvirtxml.DomainDeviceBoot{Order: 1}
+	for _, disk := range disks {
+		devices.Disks = append(devices.Disks, withFreeTarget(disk, s.Domain))
+	}
+	var err error
+	s.SettingsContent, err = protocol.EncodeSettings(protocol.Settings{InstanceID: record.InstanceID(), Hostname: record.Name, User: record.User, Seal: true})
+	return s, err
+}

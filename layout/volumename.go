@@ -1,0 +1,151 @@
+package layout
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Volumes have no metadata, so their names are the record:
+//
+//	vs1.PROJECT.MACHINE.ID.ROLE.EXTENSION  belongs to one machine
+//	vs1._.KIND.KEY.EXTENSION               is shared by all projects
+const volumePrefix = "vs1."
+
+// Role is what a machine's volume is for.
+type Role string
+
+// The roles. Those from RoleData on are followed by the disk's name.
+const (
+	RoleRoot     Role = "root"
+	RoleSeed     Role = "seed"
+	RoleSettings Role = "settings"
+	RoleConsole  Role = "console"
+	RoleData     Role = "data"
+	RoleKept     Role = "kept"
+	// RoleKeepMarker makes the data disk of that name a kept one, since volumes cannot be renamed.
+	RoleKeepMarker Role = "keep"
+	// RoleScratch lives only as long as the command that made it.
+	RoleScratch Role = "scratch"
+)
+
+// VolumeName is the name of a volume that belongs to one machine.
+type VolumeName struct {
+	Project, Machine, ID string
+	Role                 Role
+	Disk                 string
+	// Extension is also whatever libvirt derives: rotated logs, external snapshots.
+	Extension string
+}
+
+var (
+	ownedName  = regexp.MustCompile(`^vs1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console)|(data|kept|keep|scratch)-([a-z0-9-]+))\.(.+)$`)
+	sharedName = regexp.MustCompile(`^vs1\._\.(base|iso|tools|blank|image|ref)\.([a-z0-9_-]+)\.([a-z0-9_-]+)$`)
+	anyVersion = regexp.MustCompile(`^vs([0-9]{1,6})\.([a-z0-9_-]+)\.[^.]+\.[^.]+\.`)
+)
+
+func (n VolumeName) String() string {
+	role := string(n.Role)
+	if n.Disk != "" {
+		role += "-" + n.Disk
+	}
+	return volumePrefix + strings.Join([]string{n.Project, n.Machine, n.ID, role, n.Extension}, ".")
+}
+
+// ParseVolumeName reads the name or path of a machine's volume.
+func ParseVolumeName(name string) (VolumeName, bool) {
+	m := ownedName.FindStringSubmatch(path.Base(name))
+	if m == nil {
+		return VolumeName{}, false
+	}
+	return VolumeName{Project: m[1], Machine: m[2], ID: m[3], Role: Role(m[4] + m[5]), Disk: m[6], Extension: m[7]}, true
+}
+
+// KeepMarker is the volume that turns this data disk into a kept one.
+func (n VolumeName) KeepMarker() VolumeName {
+	n.Role, n.Extension = RoleKeepMarker, "marker"
+	return n
+}
+
+// CheckVolumeVersion refuses a volume of the project that a later release made.
+func CheckVolumeVersion(name, project string) error {
+	if m := anyVersion.FindStringSubmatch(name); m != nil && m[2] == project {
+		if version, _ := strconv.Atoi(m[1]); version > 1 {
+			return fmt.Errorf("volume %s has name format %d, and this virtspace reads up to 1: upgrade virtspace", name, version)
+		}
+	}
+	return nil
+}
+
+// SharedKind is what a shared volume holds.
+type SharedKind string
+
+// The kinds of shared volume.
+const (
+	SharedBase  SharedKind = "base"  // an uploaded disk image; the key is its digest
+	SharedISO   SharedKind = "iso"   // a discovery ISO
+	SharedTools SharedKind = "tools" // the agents
+	SharedBlank SharedKind = "blank" // an empty base; the key is its size
+	SharedImage SharedKind = "image" // a committed image; the key is NAME_ARCH_TIME
+	// SharedRef leads from a source (the key) to its content (the extension),
+	// so that nothing is downloaded or hashed twice.
+	SharedRef SharedKind = "ref"
+)
+
+// SharedName is the name of a volume that any project may use.
+type SharedName struct {
+	Kind           SharedKind
+	Key, Extension string
+}
+
+func (n SharedName) String() string {
+	return volumePrefix + strings.Join([]string{"_", string(n.Kind), n.Key, n.Extension}, ".")
+}
+
+// ParseSharedName reads the name or path of a shared volume.
+func ParseSharedName(name string) (SharedName, bool) {
+	m := sharedName.FindStringSubmatch(path.Base(name))
+	if m == nil {
+		return SharedName{}, false
+	}
+	return SharedName{SharedKind(m[1]), m[2], m[3]}, true
+}
+
+// Content is the same for a shared volume, its marker, and every ref to it.
+func (n SharedName) Content() string {
+	if n.Kind == SharedRef {
+		return n.Extension
+	}
+	return string(n.Kind) + "-" + n.Key
+}
+
+const markerPrefix = "done-"
+
+// Marker is the volume whose existence says that n is complete. size is that
+// of the disk that a guest sees.
+func (n SharedName) Marker(size uint64) SharedName {
+	n.Extension = markerPrefix + strconv.FormatUint(size, 10)
+	return n
+}
+
+// MarkedSize returns the size that a marker holds, and false for any other volume.
+func (n SharedName) MarkedSize() (uint64, bool) {
+	digits, isMarker := strings.CutPrefix(n.Extension, markerPrefix)
+	size, err := strconv.ParseUint(digits, 10, 64)
+	return size, isMarker && err == nil
+}
+
+// Ref is the volume that leads from a source to n.
+func (n SharedName) Ref(sourceKey string) SharedName {
+	return SharedName{SharedRef, sourceKey, n.Content()}
+}
+
+// BlankName is the empty base of that size.
+func BlankName(size uint64) SharedName {
+	return SharedName{SharedBlank, strconv.FormatUint(size, 10), FormatQCOW2}
+}
+
+// IsOurs reports whether a volume's name is in virtspace's format.
+func IsOurs(name string) bool { return ownedName.MatchString(name) || sharedName.MatchString(name) }

@@ -1,0 +1,127 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+
+	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/spec"
+)
+
+// checkHost refuses, before anything is made, what the host cannot run.
+func (p *planner) checkHost(ctx context.Context, w *work) error {
+	if w.layout.Network != nil && p.host.Session() {
+		return errors.New("a session daemon cannot make networks\nfix: use qemu:///system, or put `network: {bridge: virbr0}` in the manifest " +
+			"and `allow virbr0` in /etc/qemu/bridge.conf (qemu-bridge-helper must be setuid)")
+	}
+	taken := map[string]bool{}
+	for _, domain := range w.survey.domains {
+		taken[domain.Config.Name] = true
+	}
+	for _, m := range w.existing {
+		delete(taken, m.domain.Config.Name)
+	}
+	var problems []error
+	checked := map[*spec.Workspace]bool{}
+	for _, m := range w.layout.Machines {
+		if m.Unchangeable {
+			continue
+		}
+		if taken[m.Domain.Name] {
+			problems = append(problems, fmt.Errorf("domain %s exists and is not virtspace's, so it is left alone: rename the workspace or the project", m.Domain.Name))
+		}
+		if !checked[m.Spec] {
+			checked[m.Spec] = true
+			if err := p.checkMachine(ctx, m); err != nil {
+				problems = append(problems, fmt.Errorf("workspace %s: %w", m.Spec.Name, err))
+			}
+		}
+	}
+	return errors.Join(problems...)
+}
+
+var emulatorPackages = map[spec.Arch]string{spec.AMD64: "qemu-system-x86", spec.ARM64: "qemu-system-arm"}
+
+func (p *planner) checkMachine(ctx context.Context, m *layout.Machine) error {
+	built := m.Record.Build
+	arch, machineType := layout.Platform(built.Arch)
+	wish := "accel: kvm"
+	if m.Spec.Nested {
+		wish = "nested: true"
+	}
+	switch kvm := m.Domain.Type == layout.TypeKVM; {
+	case !slices.Contains(p.caps.Emulators, arch):
+		return fmt.Errorf("the host has no QEMU for %s: install it (Debian, Ubuntu: %s)", built.Arch, emulatorPackages[built.Arch])
+	case kvm && built.Arch != p.hostArch():
+		return fmt.Errorf("`%s` needs KVM, which cannot run %s guests on this %s host: remove it to use emulation", wish, built.Arch, p.hostArch())
+	case kvm && p.caps.NoKVM != "":
+		return fmt.Errorf("`%s` needs KVM, which the host lacks: %s\nfix: mend that, or remove `%[1]s` to use emulation", wish, p.caps.NoKVM)
+	case len(m.Spec.PCI) > 0 && !p.caps.IOMMU:
+		return errors.New("PCI passthrough needs an IOMMU, and the host has none: turn on VT-d or AMD-Vi, and boot it with intel_iommu=on")
+	}
+	if err := p.checkLocalPaths(m); err != nil {
+		return err
+	}
+	if built.Firmware != spec.UEFI && !m.Spec.TPM && !m.Spec.Nested && m.Spec.CPUs <= 255 {
+		return nil
+	}
+	support, err := p.host.MachineSupport(ctx, arch, machineType, m.Domain.Type)
+	if err != nil {
+		return err
+	}
+	return checkSupport(m, support)
+}
+
+const nestingFix = "load kvm_intel or kvm_amd with nested=1"
+
+func checkSupport(m *layout.Machine, support libvirt.MachineSupport) error {
+	switch built := m.Record.Build; {
+	case built.Firmware == spec.UEFI && !support.UEFI:
+		return errors.New("the host has no UEFI firmware for this architecture: install it (Debian, Ubuntu: ovmf, qemu-efi-aarch64; Fedora: edk2-ovmf)")
+	case built.SecureBoot && !support.SecureBoot:
+		return errors.New("the host has no firmware with Secure Boot for this architecture: install ovmf, or remove secure_boot")
+	case m.Spec.TPM && !support.TPM:
+		return errors.New("the host cannot emulate a TPM: install swtpm and swtpm-tools")
+	case m.Spec.Nested && !support.Nested:
+		return errors.New("`nested: true` needs nested virtualization, which the host has turned off: " + nestingFix)
+	case support.MaxCPUs > 0 && m.Spec.CPUs > support.MaxCPUs:
+		return fmt.Errorf("cpus is %d, and the host allows %d at most", m.Spec.CPUs, support.MaxCPUs)
+	}
+	return nil
+}
+
+// checkLocalPaths looks at what libvirt cannot be asked about, where the host is this machine.
+func (p *planner) checkLocalPaths(m *layout.Machine) error {
+	if !p.host.Local() {
+		return nil
+	}
+	for _, mount := range m.Spec.Mounts {
+		if info, err := os.Stat(mount.Source); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+			return fmt.Errorf("mounts: %s is not a folder on the host: make it, or correct the path", mount.Source)
+		}
+	}
+	for _, nic := range m.Record.NICs {
+		if nic.Bridge == "" {
+			continue
+		}
+		if _, err := net.InterfaceByName(nic.Bridge); err != nil {
+			return fmt.Errorf("the host has no bridge %q: see `ip link show type bridge`", nic.Bridge)
+		}
+	}
+	return nil
+}
+
+// warnOfEmulation speaks once, and only if emulation is not what the manifest asked for.
+func (p *planner) warnOfEmulation(w *work) {
+	if slices.ContainsFunc(w.jobs, func(j *job) bool {
+		return j.create && j.want.Spec.Accel == spec.AccelAuto && j.want.Record.Build.Arch == p.hostArch() && p.caps.NoKVM != ""
+	}) {
+		p.warn("", "the host has no working KVM, so guests run under emulation, many times slower: "+p.caps.NoKVM)
+	}
+}
