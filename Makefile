@@ -51,9 +51,9 @@ unit: $(summary)
 	CGO_ENABLED=1 go test -race -json ./... | $(summary) record $(results)/unit.json
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.
-e2e: build guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP picks some
-	go test -tags e2e -json -count 1 -p 1 -parallel 3 -timeout 45m -run "$$RUN" \
-		-exec "'$(CURDIR)/test/lab/run'" $(or $(e2e_packages),./test/e2e) | \
+e2e: build guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
+	go test -tags e2e -json -count 1 -p 2 -parallel 2 -timeout 45m -run "$$RUN" \
+		-exec "'$(CURDIR)/test/lab/run'" $(or $(PACKAGES),$(e2e_packages)) | \
 		$(summary) record -each $(results)/e2e.json
 export RUN := $(value RUN)
 

@@ -17,6 +17,8 @@ import (
 type Facts struct {
 	Project string
 	Origin  Origin
+	// Backend names the tool that is to own everything; it is empty for virtspace itself.
+	Backend string
 	// Arch is the host's, and KVM says that it can run guests of that arch natively.
 	Arch spec.Arch
 	KVM  bool

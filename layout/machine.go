@@ -59,7 +59,7 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	group := seat.group
 	m := &Machine{Spec: group, Record: Record{
 		Version: RecordVersion, Project: facts.Project, Name: seat.host.Name, Group: group.Name,
-		Origin: facts.Origin, NICs: seat.nics, DependsOn: group.DependsOn,
+		Backend: facts.Backend, Origin: facts.Origin, NICs: seat.nics, DependsOn: group.DependsOn,
 		User: group.User, TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
 		InstalledTCP: group.InstalledProbe.TCP, InstalledHTTP: group.InstalledProbe.HTTP,
 	}}

@@ -11,6 +11,16 @@ type networkRecord struct {
 	XMLName xml.Name `xml:"https://virtspace.dev/xmlns/network network"`
 	Version int      `xml:"version,attr"`
 	Project string   `xml:"project,attr"`
+	Backend string   `xml:"backend,attr,omitempty"`
+}
+
+// NetworkBackend names the tool that owns a project's network; it is empty for virtspace itself.
+func NetworkBackend(network *libvirtxml.Network) string {
+	var record networkRecord
+	if network.Metadata != nil {
+		_ = xml.Unmarshal([]byte(findElement(network.Metadata.XML, networkNamespace)), &record) // without a record there is no backend
+	}
+	return record.Backend
 }
 
 // NetworkOwner returns the project that a network belongs to, or "".

@@ -16,7 +16,7 @@ import (
 // projectNetwork is the manifest's network, resolved against the host.
 type projectNetwork struct {
 	spec.Network
-	project string
+	project, backend string
 	// name is libvirt's; it is empty for a bridge.
 	name string
 	// existing is the host's network of that name, if it has one.
@@ -43,7 +43,7 @@ func errNoNetwork(name string) error {
 }
 
 func resolveNetwork(manifest *spec.Manifest, facts Facts) (*projectNetwork, error) {
-	n := &projectNetwork{Network: manifest.Network, project: facts.Project, subnet: manifest.Network.CIDR, domain: manifest.Network.Domain}
+	n := &projectNetwork{Network: manifest.Network, project: facts.Project, backend: facts.Backend, subnet: manifest.Network.CIDR, domain: manifest.Network.Domain}
 	switch {
 	case n.Bridge != "":
 		return n, nil
@@ -143,7 +143,7 @@ func (n *projectNetwork) ownXML(seats []*seat) *libvirtxml.Network {
 	network := &libvirtxml.Network{
 		Name:     n.name,
 		UUID:     derivedUUID("network", n.project),
-		Metadata: &libvirtxml.NetworkMetadata{XML: marshal(networkRecord{Version: RecordVersion, Project: n.project})},
+		Metadata: &libvirtxml.NetworkMetadata{XML: marshal(networkRecord{Version: RecordVersion, Project: n.project, Backend: n.backend})},
 		// With STP, a new port would drop the guest's first seconds of traffic.
 		Bridge: &libvirtxml.NetworkBridge{Name: bridgeName(n.project), STP: "off"},
 		MAC:    &libvirtxml.NetworkMAC{Address: derivedMAC("bridge", n.project)},

@@ -59,6 +59,8 @@ type Record struct {
 	// ID is new for each rebuild. It is in the volumes' names, and salts the hashes.
 	ID    string `xml:"id,attr"`
 	Phase Phase  `xml:"phase,attr,omitempty"`
+	// Backend names the tool that owns the machine; it is empty for virtspace itself.
+	Backend string `xml:"backend,attr,omitempty"`
 
 	Origin Origin `xml:"origin"`
 	Build  Built  `xml:"build"`
@@ -130,7 +132,7 @@ func (r Record) SettingsHash() string { return Digest(fmt.Sprint(r.Settings)) }
 
 // Volume names one of the machine's volumes.
 func (r Record) Volume(role Role, disk, extension string) Volume {
-	return Volume{Name: VolumeName{r.Project, r.Name, r.ID, role, disk, extension}, Pool: r.Build.Pool}
+	return Volume{Name: VolumeName{r.Project, r.Name, r.ID, role, disk, extension, r.Backend != ""}, Pool: r.Build.Pool}
 }
 
 // Root is the machine's root disk.

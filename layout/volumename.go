@@ -14,6 +14,9 @@ import (
 //	vs1._.KIND.KEY.EXTENSION               is shared by all projects
 const volumePrefix = "vs1."
 
+// ExportedPrefix starts the names of the volumes that another backend owns.
+const ExportedPrefix = "vstf1."
+
 // Role is what a machine's volume is for.
 type Role string
 
@@ -38,6 +41,8 @@ type VolumeName struct {
 	Disk                 string
 	// Extension is also whatever libvirt derives: rotated logs, external snapshots.
 	Extension string
+	// Exported marks a volume of another backend. Its name does not parse, so nothing here removes it.
+	Exported bool
 }
 
 var (
@@ -51,7 +56,11 @@ func (n VolumeName) String() string {
 	if n.Disk != "" {
 		role += "-" + n.Disk
 	}
-	return volumePrefix + strings.Join([]string{n.Project, n.Machine, n.ID, role, n.Extension}, ".")
+	prefix := volumePrefix
+	if n.Exported {
+		prefix = ExportedPrefix
+	}
+	return prefix + strings.Join([]string{n.Project, n.Machine, n.ID, role, n.Extension}, ".")
 }
 
 // ParseVolumeName reads the name or path of a machine's volume.

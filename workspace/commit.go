@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func (c *Client) Commit(ctx context.Context, project Project, workspace, title s
 	if !m.Build.Agent || m.Build.Kind != layout.KindCloudInit {
 		return fmt.Errorf("only a cloud-init workspace with the agent can be cleaned for an image, and %s is not one", m.Name)
 	}
-	if err := m.requireWhole(); err != nil {
+	if err := cmp.Or(m.requireWhole(), requireNative(m)); err != nil {
 		return err
 	}
 	stopped := false

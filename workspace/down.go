@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -57,7 +58,7 @@ func (c *Client) planDown(ctx context.Context, project Project, names []string) 
 		return nil, err
 	}
 	all, err := s.machinesOf(project)
-	if err != nil {
+	if err := cmp.Or(err, s.requireNativeProject(project.Name)); err != nil {
 		return nil, err
 	}
 	if err := c.wakePools(ctx, s, all); err != nil {

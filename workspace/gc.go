@@ -92,7 +92,9 @@ func (c *Client) GC(ctx context.Context, review Review) error {
 }
 
 func (c *Client) findOrphans(ctx context.Context, s *survey, busy activity, plan *Plan) ([]garbage, error) {
-	spared := func(project string) bool { return busy.projects[project] || s.checkVersions(project) != nil }
+	spared := func(project string) bool {
+		return busy.projects[project] || s.checkVersions(project) != nil || s.requireNativeProject(project) != nil
+	}
 	for _, project := range slices.Sorted(maps.Keys(busy.projects)) {
 		plan.Notes = append(plan.Notes, "project "+project+" is left alone, since another process is working on it")
 	}

@@ -106,7 +106,8 @@ func (c *Client) describeImage(ctx context.Context, stored *content) (Image, err
 	if committed := committedOf(stored); committed != nil {
 		described.Kind, described.Sources, described.Arch = kindCommitted, []string{committed.title}, string(committed.arch)
 	}
-	described.Name = cmp.Or(append(slices.Clone(described.Sources), described.ID)...)
+	unnamed := map[layout.SharedKind]string{layout.SharedTools: "agent tools", layout.SharedBlank: "blank " + spec.Size(stored.size).String()}
+	described.Name = cmp.Or(append(slices.Clone(described.Sources), unnamed[stored.name.Kind], described.ID)...)
 	info, err := c.host.VolumeInfo(ctx, stored.volume)
 	described.UsedBytes = info.Allocation
 	return described, err

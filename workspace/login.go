@@ -111,8 +111,9 @@ func (c *Client) pinReported(ctx context.Context, m *machine, answer *protocol.S
 }
 
 func (c *Client) pin(ctx context.Context, m *machine, keys []string) error {
-	if !m.domain.Persistent {
-		return nil // `up` defines it again
+	// Another backend would take a pin for drift, so there the agent vouches for the key at each login.
+	if !m.domain.Persistent || m.Backend != "" {
+		return nil
 	}
 	return c.host.SetMetadata(ctx, m.UUID(), layout.HostKeysNamespace, layout.HostKeysElement(keys))
 }

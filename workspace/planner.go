@@ -107,6 +107,9 @@ func (p *planner) layOut(ctx context.Context) (w *work, err error) {
 	if err := p.lookAround(ctx, w); err != nil {
 		return nil, err
 	}
+	if err := w.survey.requireNativeProject(p.project.Name); err != nil {
+		return nil, err
+	}
 	p.findOrphanedRoots(w)
 	facts, err := p.facts(ctx, w)
 	if err != nil {

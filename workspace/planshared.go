@@ -91,7 +91,7 @@ func (p *planner) planImage(ctx context.Context, w *work, group *spec.Workspace,
 	src.lookUp(pool)
 	sameKey := func(m *machine) bool { return m.Build.Image.SourceKey == src.image.SourceKey }
 	needed := creates || slices.ContainsFunc(members, func(m *machine) bool { return sameKey(m) && w.survey.lacks(m.Build.Image.Path) })
-	if !src.stored && src.download.URL == "" && (needed || len(filter(members, sameKey)) < len(members)) {
+	if !src.stored && src.name.Key == "" && src.download.URL == "" && (needed || len(filter(members, sameKey)) < len(members)) {
 		if err := p.read(ctx, src, src.Path, w.pool); err != nil && needed {
 			return nil, err
 		}

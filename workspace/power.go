@@ -30,7 +30,7 @@ func (c *Client) cycle(ctx context.Context, project Project, names []string, opt
 		return err
 	}
 	chosen, err := pick(all, names, project)
-	if err != nil {
+	if err := cmp.Or(err, requireNative(all...)); err != nil {
 		return err
 	}
 	if stopFirst {
@@ -64,7 +64,7 @@ func (c *Client) startNetworks(ctx context.Context, machines []*machine) error {
 // Stop shuts workspaces down, dependents first. Power is cut only after options.StopTimeout.
 func (c *Client) Stop(ctx context.Context, project Project, names []string, options WaitOptions) error {
 	machines, err := c.machines(ctx, project, names)
-	if err != nil {
+	if err := cmp.Or(err, requireNative(machines...)); err != nil {
 		return err
 	}
 	return c.shutDownAll(ctx, machines, options, "stopped")
@@ -153,7 +153,7 @@ func (c *Client) bringUp(ctx context.Context, m *machine, options WaitOptions, r
 	}
 	w := c.newWaiter(m, options.Timeout)
 	w.setClock, w.accept = resumed || restored, slices.Contains(options.Accept, m.Name) || slices.Contains(options.Accept, m.Group)
-	if !options.NoWait {
+	if w.justStarted = m.domain.State != libvirt.Running; !options.NoWait {
 		return w.wait(ctx)
 	}
 	w.nudge(ctx)

@@ -60,7 +60,7 @@ func (c *Client) onSnapshot(ctx context.Context, project Project, workspace, nam
 		return nil, err
 	}
 	snapshots, err := c.snapshotsOf(ctx, m)
-	if err := cmp.Or(err, m.requireWhole()); err != nil {
+	if err := cmp.Or(err, m.requireWhole(), requireNative(m)); err != nil {
 		return nil, err
 	}
 	switch found := slices.ContainsFunc(snapshots, func(s Snapshot) bool { return s.Name == name }); {

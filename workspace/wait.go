@@ -64,6 +64,7 @@ type waiter struct {
 	timeout time.Duration
 	// setClock and accept are requests to make once the agent answers.
 	setClock, accept bool
+	justStarted      bool
 
 	// status is the last answer, and silent says that the last turn had none.
 	status *protocol.Status
@@ -106,7 +107,7 @@ func (w *waiter) follow(ctx context.Context) (reached string, err error) {
 		if w.m.domain.State != libvirt.Running {
 			return "", w.halted(ctx)
 		}
-		if first && w.m.domain.Live != nil {
+		if first && w.justStarted {
 			w.show(StageBooting, "")
 		}
 		err = client.ErrSilent
@@ -264,6 +265,8 @@ func (w *waiter) judgeSilence(ctx context.Context) (reached string, err error) {
 	}
 	if w.status != nil {
 		w.show(StageBooting, "the agent has stopped answering")
+	} else {
+		w.show(StageBooting, "")
 	}
 	console, err := w.consoleTail(ctx, w.m)
 	if cause := fatalCause(console); cause != "" {
