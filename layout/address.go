@@ -52,6 +52,9 @@ func assignAddresses(manifest *spec.Manifest, facts Facts, network *projectNetwo
 			return nil, errors.Join(problems[:min(len(problems), 10)]...)
 		}
 	}
+	if network.placeholders, err = book.placeholders(facts); err != nil {
+		return nil, err
+	}
 	return seats, assignMACs(facts.Project, byName)
 }
 
@@ -178,6 +181,9 @@ func (b *addressBook) claimNextFree(s *seat, i int) error {
 
 // claimFree gives the machines of one `count:` addresses in a row, where it can.
 func (b *addressBook) claimFree(s *seat, i int, tries uint64) bool {
+	if s.nics[i].IP.IsValid() || s.group == nil {
+		return true
+	}
 	subnet := b.network.subnet
 	usable := uint32(max(uint64(1)<<(32-subnet.Bits()), 3) - 2)
 	name := s.host.Name

@@ -3,6 +3,7 @@ package layout
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -168,7 +169,7 @@ func (n *projectNetwork) entriesToRegister(seat *seat, registered []Entry) ([]En
 	records := mergeDNS(n.recordEntries())
 	theirs := Without(EntriesOf(n.existing), registered)
 	var entries []Entry
-	for _, entry := range slices.Concat(n.machineEntries(seat), records) {
+	for _, entry := range slices.Concat(n.machineEntries(seat), records, n.placeholders) {
 		// dnsmasq also answers for the name in a reservation, so this one can give way.
 		optional := entry.MAC == "" && !slices.Contains(records, entry)
 		at := slices.IndexFunc(theirs, entry.clashes)
@@ -204,4 +205,46 @@ func (n *projectNetwork) takenBy(facts Facts) map[netip.Addr]string {
 		}
 	}
 	return taken
+}
+
+// maxPlaceholders is low since each machine's record lists them all.
+const maxPlaceholders = 64
+
+// placeholders reserves each set-aside address in the DHCP range of the network
+// in `use:` for a MAC that nothing has. The range itself is its owner's.
+func (b *addressBook) placeholders(facts Facts) ([]Entry, error) {
+	n := b.network
+	if !n.Register || len(n.Reserved)+len(n.DNS.Records) == 0 {
+		return nil, nil
+	}
+	var entries []Entry
+	for address := range dynamicAddresses(n.existing, n.subnet) {
+		if !b.setAside(address) || b.holders[address] != "" || b.others[address] != "" {
+			continue
+		}
+		entries = append(entries, Entry{Network: n.name, MAC: derivedMAC("placeholder", facts.Project, address.String()), IP: address.String()})
+		if len(entries) > maxPlaceholders {
+			return nil, fmt.Errorf("over %d reserved addresses lie in the DHCP range of network %s: reserve fewer, or narrow that range with `virsh net-edit %[2]s`", maxPlaceholders, n.name)
+		}
+	}
+	return entries, nil
+}
+
+func dynamicAddresses(network *libvirtxml.Network, subnet netip.Prefix) iter.Seq[netip.Addr] {
+	return func(yield func(netip.Addr) bool) {
+		for _, ip := range network.IPs {
+			if ip.DHCP == nil {
+				continue
+			}
+			for _, dynamic := range ip.DHCP.Ranges {
+				address, _ := netip.ParseAddr(dynamic.Start) // libvirt has checked both
+				last, _ := netip.ParseAddr(dynamic.End)
+				for ; subnet.Contains(address) && address.Compare(last) <= 0; address = address.Next() {
+					if !yield(address) {
+						return
+					}
+				}
+			}
+		}
+	}
 }

@@ -24,6 +24,8 @@ type projectNetwork struct {
 	subnet   netip.Prefix
 	gateway  netip.Addr
 	domain   string
+	// placeholders keep set-aside addresses out of the DHCP range of the network in `use:`.
+	placeholders []Entry
 }
 
 func (n *projectNetwork) own() bool { return n.Mode != "" }

@@ -25,8 +25,17 @@ const (
 	answerPatience = 3 * time.Second
 )
 
-// converse runs talk with the channel of a domain.
+// converse runs talk with the channel of a domain, and again if another client cut it off.
 func (c *Client) converse(ctx context.Context, id string, talk func(*client.Session) error) error {
+	const mostTries = 5
+	for try := 1; ; try++ {
+		if err := c.holdChannel(ctx, id, talk); !errors.Is(err, client.ErrCutOff) || try == mostTries {
+			return err
+		}
+	}
+}
+
+func (c *Client) holdChannel(ctx context.Context, id string, talk func(*client.Session) error) error {
 	// The jitter keeps several waiting clients from cutting each other off.
 	forceAt := time.Now().Add(takeOverAfter + rand.N(takeOverAfter/2))
 	for {

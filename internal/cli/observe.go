@@ -157,9 +157,18 @@ func (a *app) logsCommand() *cobra.Command {
 			if *asJSON {
 				_ = json.NewEncoder(a.stdout).Encode(line) // a closed pipe ends the program
 			} else {
-				fmt.Fprintf(a.stdout, "%s %s: %s\n", line.Time.Format(time.TimeOnly), line.Stage, line.Text)
+				fmt.Fprintln(a.stdout, logText(line))
 			}
 		})
 	})
 	return command
+}
+
+// logText sets the agent's own remarks off from what a stage printed.
+func logText(line workspace.LogLine) string {
+	at := line.Time.Format(time.TimeOnly)
+	if remark, ours := strings.CutPrefix(line.Text, "virtspace: "); ours {
+		return at + " == " + remark
+	}
+	return at + " " + line.Stage + ": " + line.Text
 }

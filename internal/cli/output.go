@@ -64,7 +64,7 @@ func (f *formatFlag) Set(value string) error {
 	switch strings.ToLower(value) {
 	case "json":
 		*f = true
-	case "text", "table", "yaml":
+	case "text", "table":
 		*f = false
 	default:
 		return fmt.Errorf("write text or json")

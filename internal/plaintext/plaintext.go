@@ -23,15 +23,21 @@ func Text(text string) string {
 // Line is Text on one line.
 func Line(text string) string { return strings.ReplaceAll(Text(text), "\n", " ") }
 
+// Clip cuts text that is longer than so many bytes, and marks the cut.
+func Clip(text string, longest int) string {
+	if len(text) <= longest {
+		return text
+	}
+	return strings.ToValidUTF8(text[:longest], "") + "…"
+}
+
 // Tail returns the last lines of text that are not blank, each of a bounded length.
 func Tail(text string, count int) []string {
 	const longest = 300
 	var lines []string
 	for line := range strings.Lines(Text(text)) {
-		if line = strings.TrimRightFunc(line, unicode.IsSpace); len(line) > longest {
-			lines = append(lines, strings.ToValidUTF8(line[:longest], "")+"…")
-		} else if line != "" {
-			lines = append(lines, line)
+		if line = strings.TrimRightFunc(line, unicode.IsSpace); line != "" {
+			lines = append(lines, Clip(line, longest))
 		}
 	}
 	return lines[max(0, len(lines)-count):]

@@ -16,8 +16,12 @@ import (
 // resendAfter covers requests that QEMU dropped because nobody was listening yet.
 const resendAfter = 500 * time.Millisecond
 
-// ErrSilent means that no answer came: there is no agent yet, or the channel was taken over.
-var ErrSilent = errors.New("the agent does not answer")
+var (
+	// ErrSilent means that no answer came.
+	ErrSilent = errors.New("the agent does not answer")
+	// ErrCutOff is the silence of a channel that ended: it was taken over, or the guest stopped.
+	ErrCutOff = fmt.Errorf("%w", ErrSilent)
+)
 
 // Session is a short conversation. It takes one call at a time.
 type Session struct {
@@ -95,7 +99,7 @@ func (s *Session) Call(ctx context.Context, request protocol.Request, patience t
 		case <-giveUp:
 			return protocol.Response{}, ErrSilent
 		case <-s.broken:
-			return protocol.Response{}, ErrSilent
+			return protocol.Response{}, ErrCutOff
 		case <-ctx.Done():
 			return protocol.Response{}, context.Cause(ctx)
 		}

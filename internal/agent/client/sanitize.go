@@ -9,11 +9,15 @@ import (
 	"github.com/virtspace/virtspace/internal/plaintext"
 )
 
-const maxHostKeys = 8
+const (
+	maxHostKeys = 8
+	// maxText is more than an honest agent ever puts in one field.
+	maxText = 2000
+)
 
 func clean[T ~string](texts ...*T) {
 	for _, text := range texts {
-		*text = T(plaintext.Line(string(*text)))
+		*text = T(plaintext.Clip(plaintext.Line(string(*text)), maxText))
 	}
 }
 
