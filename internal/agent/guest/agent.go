@@ -40,6 +40,7 @@ type agent struct {
 	login    *login
 	grower   *grower
 	script   *scriptRunner
+	inbox    inbox
 	start    func() // reads the settings for the first time; others wait for that
 
 	mu        sync.Mutex
@@ -75,7 +76,9 @@ func newAgent(lifetime context.Context, m *machine) (*agent, error) {
 	}
 	close(a.passEnded)
 	a.start = sync.OnceFunc(func() {
-		a.machine.waitForDisk(lifetime, protocol.SerialSettings, a.pace.diskWait)
+		if !m.exists(protocol.SeedSettingsFile) {
+			m.waitForDisk(lifetime, protocol.SerialSettings, a.pace.diskWait)
+		}
 		a.reload()
 	})
 	return a, nil
@@ -126,6 +129,11 @@ func (a *agent) reload() {
 	if settings.Seal {
 		a.progress.reset(settings, step{stage: protocol.StageSettings, detail: "removing the machine's identity"})
 		go a.seal()
+		return
+	}
+	if settings.Token != "" && settings.Hash == "" {
+		a.endPass()
+		a.progress.reset(settings, step{stage: protocol.StageSettings, detail: "waiting for the host to deliver them"})
 		return
 	}
 	first := a.cloudInit == nil

@@ -80,7 +80,9 @@ func (a *agent) setUp(ctx context.Context, settings protocol.Settings) error {
 	if !settings.Live { // its disks are the installer's
 		a.grower.grow(settings.InstanceID)
 	}
-	a.awaitSSH(ctx)
+	if settings.User != "" {
+		a.awaitSSH(ctx)
+	}
 	return nil
 }
 

@@ -93,6 +93,9 @@ func (g *testGuest) powerCycle() {
 }
 
 func (g *testGuest) writeSettings() {
+	if g.exists(protocol.SeedSettingsFile) {
+		return
+	}
 	g.settings.Hash = ""
 	data, err := protocol.EncodeSettings(g.settings)
 	g.check(err)

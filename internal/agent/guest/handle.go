@@ -12,11 +12,17 @@ import (
 	"github.com/virtspace/virtspace/internal/version"
 )
 
+// domainUUIDFile is where the firmware's tables show libvirt's UUID.
+const domainUUIDFile = "/sys/class/dmi/id/product_uuid"
+
 func (a *agent) handle(waiting context.Context, request protocol.Request) protocol.Response {
 	if request.Version > protocol.Version {
 		return protocol.Response{Error: fmt.Sprintf(
 			"the request has protocol version %d, and agent %s speaks up to %d: rebuild the workspace with `virtspace up --replace`",
 			request.Version, version.Version, protocol.Version)}
+	}
+	if request.Challenge != "" {
+		a.start() // the token comes with the settings
 	}
 	var err error
 	switch request.Op {
@@ -36,27 +42,32 @@ func (a *agent) handle(waiting context.Context, request protocol.Request) protoc
 		err = a.setClock(request.UnixMillis)
 	case protocol.OpAccept:
 		err = a.accept()
+	case protocol.OpDeliver:
+		err = a.deliver(request.Part)
 	default:
 		err = fmt.Errorf("agent %s does not know the op %q: rebuild the workspace with `virtspace up --replace`", version.Version, request.Op)
 	}
 	if err != nil {
 		return protocol.Response{Error: err.Error()}
 	}
-	status := a.status()
-	return protocol.Response{Status: &status}
+	return a.answer(request.Challenge)
 }
 
-func (a *agent) status() protocol.Status {
+func (a *agent) answer(challenge string) protocol.Response {
 	// The stage is read first, so that keys and addresses are at least as new as it is.
-	status, live := a.progress.snapshot()
+	status, settings := a.progress.snapshot()
 	status.AgentVersion, status.BootID = version.Version, a.bootID
 	status.Hostname = a.machine.hostname()
 	status.HostKeys = a.hostKeys.list()
 	status.Interfaces = a.machine.interfaces()
-	if live {
+	if settings.Live {
 		status.Hardware = a.machine.hardware()
 	}
-	return fit(status)
+	response := protocol.Response{Status: new(fit(status))}
+	if challenge != "" && settings.Token != "" {
+		response.Proof = protocol.Prove(settings.Token, challenge, a.machine.text(domainUUIDFile), status)
+	}
+	return response
 }
 
 func (a *agent) authorize(publicKey string) error {

@@ -14,6 +14,7 @@ import (
 
 const (
 	authorizedFile = stateDir + "/authorized.json"
+	nobody         = -1 // the uid of no account
 	maxAuthorized  = 64 // the oldest goes first; its client only has to ask again
 )
 
@@ -38,6 +39,9 @@ func (l *login) configure(settings protocol.Settings) {
 func (l *login) ensure() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.settings.User == "" {
+		return l.machine.removeKeys(nobody)
+	}
 	if err := l.machine.ensureAccount(l.settings.User); err != nil {
 		return fmt.Errorf("cannot set up the user %q: %w", l.settings.User, err)
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	runDir   = "/run/virtspace"     // this boot; the only place for secrets
+	runDir   = "/run/virtspace"     // this boot
 	stateDir = "/var/lib/virtspace" // across boots
 
 	recordVersion = 1

@@ -120,10 +120,10 @@ func (p *progress) waitForChange(ctx context.Context, revision uint64) {
 	}
 }
 
-func (p *progress) snapshot() (status protocol.Status, live bool) {
+func (p *progress) snapshot() (protocol.Status, protocol.Settings) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	status = protocol.Status{
+	status := protocol.Status{
 		Revision:     p.revision,
 		InstanceID:   p.settings.InstanceID,
 		SettingsHash: p.settings.Hash,
@@ -135,5 +135,5 @@ func (p *progress) snapshot() (status protocol.Status, live bool) {
 	for _, topic := range slices.Backward(slices.Sorted(maps.Keys(p.warnings))) {
 		status.Warnings = append(status.Warnings, p.warnings[topic]...)
 	}
-	return status, p.settings.Live
+	return status, p.settings
 }

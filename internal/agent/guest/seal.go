@@ -77,7 +77,6 @@ func (m *machine) identityFiles() []string {
 }
 
 func (m *machine) removeIdentity() error {
-	const nobody = -1
 	errs := []error{m.removeKeys(nobody)}
 	for _, name := range m.identityFiles() {
 		errs = append(errs, shred(m.path(name)))

@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,26 +36,37 @@ func (m *machine) waitForDisk(ctx context.Context, serial string, limit time.Dur
 	}
 }
 
-func (m *machine) readSettings() (protocol.Settings, error) {
-	device, ok := m.diskBySerial(protocol.SerialSettings)
-	if !ok {
-		return protocol.Settings{}, fmt.Errorf("no disk has the serial %s: attach it again with `virtspace up --restart`", protocol.SerialSettings)
+func (m *machine) readSettings() (settings protocol.Settings, err error) {
+	switch device, ok := m.diskBySerial(protocol.SerialSettings); {
+	case ok:
+		settings, err = m.readSettingsVolume(device)
+	case m.exists(protocol.SeedSettingsFile):
+		settings, err = m.readSeedOrDelivered()
+	default:
+		err = fmt.Errorf("no disk has the serial %s: attach it again with `virtspace up --restart`", protocol.SerialSettings)
 	}
+	if err != nil {
+		return protocol.Settings{}, err
+	}
+	return settings, cmp.Or(checkEnv(settings.Env), m.checkRecords(settings.InstanceID))
+}
+
+func (m *machine) readSettingsVolume(device string) (protocol.Settings, error) {
 	volume, err := openUncached(m.path(device))
 	if err != nil {
 		return protocol.Settings{}, fmt.Errorf("cannot open the settings volume %s: %w", device, err)
 	}
 	defer volume.close()
-	settings, err := protocol.DecodeSettings(volume)
-	if err != nil {
-		return protocol.Settings{}, err
-	}
-	for name, value := range settings.Env {
+	return protocol.DecodeSettings(volume)
+}
+
+func checkEnv(env map[string]string) error {
+	for name, value := range env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
-			return protocol.Settings{}, fmt.Errorf("agent.env has %q, which no process can be given: remove = and NUL from the name, and NUL from the value", name)
+			return fmt.Errorf("agent.env has %q, which no process can be given: remove = and NUL from the name, and NUL from the value", name)
 		}
 	}
-	return settings, m.checkRecords(settings.InstanceID)
+	return nil
 }
 
 // uncachedReader reads past the page cache, since the host rewrites the volume under the guest.

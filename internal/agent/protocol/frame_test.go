@@ -77,6 +77,7 @@ var sampleRequests = []Request{
 	{Version: 1, ID: "5", Op: OpAuthorize, PublicKey: "ssh-ed25519 AAAA"},
 	{Version: 1, ID: "6", Op: OpSetClock, UnixMillis: 1700000000000},
 	{Version: 1, ID: "7", Op: OpAccept},
+	{Version: 1, ID: "8", Op: OpDeliver, Challenge: "nonce", Part: &Part{Signature: "5ig", Offset: 2, Total: 5, Data: []byte("abc")}},
 }
 
 var sampleResponses = []Response{
@@ -93,6 +94,7 @@ var sampleResponses = []Response{
 		BootID: "boot", Lines: []LogLine{{UnixMillis: 1700000000000, Stage: StageStartupScript, Text: "hello"}}, Next: 43, End: 43, Dropped: 2,
 	}},
 	{Version: 1, ReplyTo: "5", Error: "cannot authorize the key"},
+	{Version: 1, ReplyTo: "8", Status: &Status{Stage: StageSetup}, Proof: Prove("token", "nonce", "domain", Status{Stage: StageSetup})},
 }
 
 func TestFrameSamples(t *testing.T) {

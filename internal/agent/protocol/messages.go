@@ -35,6 +35,9 @@ const (
 	OpSetClock Op = "set-clock"
 	// OpAccept forgives a failed or interrupted first boot, and carries on.
 	OpAccept Op = "accept"
+	// OpDeliver brings Request.Part of new settings to a guest that has no
+	// settings volume. The last part acts as OpSync does.
+	OpDeliver Op = "deliver"
 )
 
 // Request goes from host to agent.
@@ -47,6 +50,9 @@ type Request struct {
 	WaitMillis int    `json:"wait_ms,omitempty"`
 	PublicKey  string `json:"public_key,omitempty"`
 	UnixMillis int64  `json:"unix_ms,omitempty"`
+	Part       *Part  `json:"part,omitempty"`
+	// Challenge asks for a Proof with the Status.
+	Challenge string `json:"challenge,omitempty"`
 }
 
 // Response answers the request whose ID is in ReplyTo.
@@ -56,6 +62,8 @@ type Response struct {
 	Error   string  `json:"error,omitempty"`
 	Status  *Status `json:"status,omitempty"`
 	Logs    *Logs   `json:"logs,omitempty"`
+	// Proof answers Request.Challenge, if the agent holds a token.
+	Proof string `json:"proof,omitempty"`
 }
 
 // Stage is how far this boot has come.

@@ -15,6 +15,10 @@ const (
 	// SettingsCapacity is the size of the settings volume.
 	SettingsCapacity = 1 << 20
 
+	// SeedSettingsFile stands in for the volume where the agent script brings
+	// the settings. It holds the same bytes, in base64.
+	SeedSettingsFile = "/run/virtspace/seed-settings"
+
 	settingsHeader = "virtspace-settings %d %d %08x\n" // version, length, CRC-32
 )
 
@@ -22,12 +26,16 @@ const (
 type Settings struct {
 	InstanceID string `json:"instance_id"`
 	// Hash identifies these settings; the agent only repeats it.
-	Hash     string `json:"hash"`
+	Hash string `json:"hash"`
+	// Token is optional, and never crosses the channel. A token without a Hash
+	// stands for settings that are yet to be delivered.
+	Token    string `json:"token,omitempty"`
 	Hostname string `json:"hostname"`
 	// Live marks a system that runs from a discovery ISO.
 	Live bool `json:"live,omitempty"`
 	// Seal asks the agent to remove the machine's identity and do nothing else.
-	Seal           bool              `json:"seal,omitempty"`
+	Seal bool `json:"seal,omitempty"`
+	// User is the login. Without one, the agent leaves accounts alone.
 	User           string            `json:"user"`
 	AuthorizedKeys []string          `json:"authorized_keys,omitempty"`
 	Env            map[string]string `json:"env,omitempty"`

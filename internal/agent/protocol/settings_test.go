@@ -11,7 +11,7 @@ import (
 )
 
 var sampleSettings = Settings{
-	InstanceID: "instance", Hash: "hash", Hostname: "db", Live: true, Seal: true, User: "dev",
+	InstanceID: "instance", Hash: "hash", Token: "token", Hostname: "db", Live: true, Seal: true, User: "dev",
 	AuthorizedKeys: []string{"ssh-ed25519 AAAA laptop"},
 	Env:            map[string]string{"MiXed": `a "b" $c`, "PGPORT": "5432"},
 	StartupScript:  "systemctl start postgresql\n",
