@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"net/netip"
@@ -78,6 +79,9 @@ type Record struct {
 	Settings []Hash `xml:"setting"`
 	// DomainXML is the hash of `domain_xml:`.
 	DomainXML string `xml:"domain-xml,omitempty"`
+
+	// DomainUUID is set for a domain whose backend let libvirt choose it.
+	DomainUUID string `xml:"-"`
 }
 
 // Built is the part of a record that only a rebuild changes.
@@ -122,7 +126,7 @@ type NIC struct {
 }
 
 // UUID is that of the machine's domain.
-func (r Record) UUID() string { return derivedUUID(r.Project, r.Name, r.ID) }
+func (r Record) UUID() string { return cmp.Or(r.DomainUUID, derivedUUID(r.Project, r.Name, r.ID)) }
 
 // InstanceID is what cloud-init knows the machine by.
 func (r Record) InstanceID() string { return "virtspace-" + r.ID }
@@ -165,7 +169,11 @@ func RecordOf(domain *libvirtxml.Domain) (*Record, error) {
 		return nil, err
 	}
 	record := new(Record)
-	if readable := xml.Unmarshal([]byte(element), record) == nil; !readable || !strings.EqualFold(record.UUID(), domain.UUID) {
+	readable := xml.Unmarshal([]byte(element), record) == nil
+	if record.Backend != "" && domain.Name == DomainName(record.Project, record.Name) {
+		record.DomainUUID = strings.ToLower(domain.UUID) // there, a copy is told by its name
+	}
+	if !readable || !strings.EqualFold(record.UUID(), domain.UUID) {
 		return nil, nil
 	}
 	return record, nil
