@@ -69,7 +69,7 @@ build_guest() {
   make_embed_area
 
   cp kernel/boot/vmlinuz-* iso/images/vmlinuz
-  make_initramfs iso/images/initrd.img packages kernel live/initramfs-init ahci sr_mod isofs
+  make_initramfs iso/images/initrd.img packages kernel live/initramfs-init ahci sr_mod isofs qemu_fw_cfg
   cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 iso/isolinux
   printf '%s\n' "default live" "label live" "linux /images/vmlinuz" \
     "initrd /images/initrd.img,/images/ignition.img" "append console=ttyS0 $quick_boot" >iso/isolinux/isolinux.cfg
