@@ -158,12 +158,22 @@ func (h *Host) breakIfStale(ctx context.Context, ref rpc.Domain) bool {
 	return h.CutPower(ctx, id) == nil
 }
 
+// beingTaken reports a lock whose holder cannot have opened the console yet.
+func (h *Host) beingTaken(ctx context.Context, ref rpc.Domain) bool {
+	var state, reason int32
+	err := h.call(ctx, "read the lock", func(l *rpc.Libvirt) (err error) {
+		state, reason, err = l.DomainGetState(ref, 0)
+		return err
+	})
+	return err == nil && rpc.DomainState(state) == rpc.DomainPaused && rpc.DomainPausedReason(reason) == rpc.DomainPausedStartingUp
+}
+
 // HeldLocks names the locks that somebody holds, and clears the stale ones.
 func (h *Host) HeldLocks(ctx context.Context) ([]string, error) {
 	refs, err := h.listDomains(ctx)
 	var names []string
 	for _, ref := range refs {
-		if isLock(ref) && !h.breakIfStale(ctx, ref) {
+		if isLock(ref) && (h.beingTaken(ctx, ref) || !h.breakIfStale(ctx, ref)) {
 			names = append(names, strings.TrimPrefix(ref.Name, lockPrefix))
 		}
 	}

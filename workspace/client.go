@@ -12,6 +12,7 @@ import (
 
 	"github.com/virtspace/virtspace/internal/image"
 	"github.com/virtspace/virtspace/internal/ssh"
+	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/libvirt"
 )
 
@@ -92,6 +93,8 @@ func (c *Client) Close() { c.host.Close() }
 const sweepLock = "sweep"
 
 func projectLock(project string) string { return "project-" + project }
+
+func volumeLock(pool, content string) string { return "volume-" + layout.Digest(pool, content)[:16] }
 
 // locked runs work under a lock. Its context ends if the lock is lost.
 func (c *Client) locked(ctx context.Context, name string, work func(context.Context) error) error {

@@ -27,6 +27,7 @@ type teardown struct {
 	machines, staying []*machine
 	// strays are volumes of the project whose domain is gone.
 	strays  []libvirt.Volume
+	uploads []unfinishedUpload
 	network *libvirt.Network
 }
 
@@ -80,6 +81,9 @@ func (c *Client) planDown(ctx context.Context, project Project, names []string) 
 		for _, volume := range s.strays(project.Name, used) {
 			t.strays, t.plan.Steps = append(t.strays, volume.Volume), append(t.plan.Steps, strayStep(volume))
 		}
+		if err := c.planLeftovers(ctx, t); err != nil {
+			return nil, err
+		}
 	}
 	for _, volume := range s.owned[project.Name] {
 		if volume.kept && (len(names) == 0 || slices.ContainsFunc(t.machines, func(m *machine) bool { return m.Name == volume.name.Machine })) {
@@ -88,6 +92,20 @@ func (c *Client) planDown(ctx context.Context, project Project, names []string) 
 	}
 	t.planNetwork(project.Name)
 	return t, nil
+}
+
+// planLeftovers covers what an interrupted `up` leaves under no project's name:
+// half an upload, and locks that outlived a crash of the daemon.
+func (c *Client) planLeftovers(ctx context.Context, t *teardown) error {
+	locks, err := c.host.HeldLocks(ctx)
+	if err != nil {
+		return err
+	}
+	t.uploads, err = c.unfinishedUploads(ctx, t.survey, locks)
+	for _, upload := range t.uploads {
+		t.plan.Steps = append(t.plan.Steps, upload.step())
+	}
+	return err
 }
 
 func (t *teardown) planNetwork(project string) {
@@ -153,6 +171,11 @@ func (c *Client) tearDown(ctx context.Context, t *teardown, options DownOptions)
 	}
 	if err := c.removeMachines(ctx, t.survey, t.machines, WaitOptions{StopTimeout: options.StopTimeout}, nil); err != nil {
 		return err
+	}
+	for _, upload := range t.uploads {
+		if err := c.removeUnfinished(ctx, upload); err != nil {
+			return err
+		}
 	}
 	if err := c.deleteVolumes(ctx, t.strays); err != nil || t.network == nil {
 		return err

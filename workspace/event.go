@@ -122,6 +122,16 @@ func (e *FleetError) Error() string {
 	return fmt.Sprintf("%d failed, %d skipped, %d succeeded\n%s", failed, skipped, len(e.Outcomes)-failed-skipped, strings.Join(lines, "\n"))
 }
 
+func (e *FleetError) byName() map[string]error {
+	failed := map[string]error{}
+	if e != nil {
+		for _, outcome := range e.Outcomes {
+			failed[outcome.Name] = outcome.Err
+		}
+	}
+	return failed
+}
+
 // Unwrap returns each workspace's error.
 func (e *FleetError) Unwrap() []error {
 	var errs []error

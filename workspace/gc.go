@@ -21,11 +21,12 @@ type activity struct {
 	// projects are locked; anything says that some lock is held.
 	projects map[string]bool
 	anything bool
+	locks    []string
 }
 
 func (c *Client) activity(ctx context.Context) (activity, error) {
 	locks, err := c.host.HeldLocks(ctx)
-	busy := activity{projects: map[string]bool{}}
+	busy := activity{projects: map[string]bool{}, locks: locks}
 	for _, name := range locks {
 		if project, ok := strings.CutPrefix(name, projectLock("")); ok {
 			busy.projects[project] = true
@@ -124,10 +125,11 @@ func (c *Client) findOrphans(ctx context.Context, s *survey, busy activity, plan
 		}
 	}
 	found = append(found, c.orphanedNetworks(s, unfinished, spared)...)
-	if !busy.anything {
-		found = append(found, c.unfinishedUploads(s, used)...)
+	uploads, err := c.unfinishedUploads(ctx, s, busy.locks)
+	for _, upload := range uploads {
+		found = append(found, garbage{upload.step(), func(ctx context.Context) error { return c.deleteVolumes(ctx, upload.volumes()) }})
 	}
-	return found, nil
+	return found, err
 }
 
 func (c *Client) orphanedNetworks(s *survey, leaving []*machine, spared func(project string) bool) (found []garbage) {
@@ -145,16 +147,47 @@ func (c *Client) orphanedNetworks(s *survey, leaving []*machine, spared func(pro
 	return found
 }
 
-func (c *Client) unfinishedUploads(s *survey, used users) (found []garbage) {
+// unfinishedUpload is a shared volume that nobody is filling, and that lacks its marker.
+type unfinishedUpload struct {
+	*content
+	pool, key string
+}
+
+// unfinishedUploads spares a base in use, of which somebody may have removed just the marker.
+func (c *Client) unfinishedUploads(ctx context.Context, s *survey, locks []string) (found []unfinishedUpload, err error) {
 	for _, pool := range s.pools {
 		contents := contentsOf(pool)
 		for _, key := range slices.Sorted(maps.Keys(contents)) {
-			if stored := contents[key]; !stored.complete() && len(used[stored.volume.Path]) == 0 {
-				volumes := stored.volumes()
-				step := Step{Resource: ResourceVolume, Name: volumes[len(volumes)-1].Name, Action: ActionDelete, Detail: "an upload that did not finish"}
-				found = append(found, garbage{step, func(ctx context.Context) error { return c.deleteVolumes(ctx, volumes) }})
+			if stored := contents[key]; !stored.complete() && !slices.Contains(locks, volumeLock(pool.Name, key)) {
+				found = append(found, unfinishedUpload{stored, pool.Name, key})
 			}
 		}
 	}
-	return found
+	if len(found) == 0 {
+		return nil, nil
+	}
+	used := s.attachments(nil)
+	if err := c.addOverlays(ctx, s, used, func(libvirt.Volume) bool { return true }); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(found, func(u unfinishedUpload) bool { return len(used[u.volume.Path]) > 0 }), nil
+}
+
+func (u unfinishedUpload) step() Step {
+	volumes := u.volumes()
+	return Step{Resource: ResourceVolume, Name: volumes[len(volumes)-1].Name, Action: ActionDelete, Detail: "an upload that did not finish"}
+}
+
+// removeUnfinished is for callers without the sweep lock. It spares what has been finished meanwhile.
+func (c *Client) removeUnfinished(ctx context.Context, u unfinishedUpload) error {
+	return c.locked(ctx, volumeLock(u.pool, u.key), func(ctx context.Context) error {
+		s := new(survey)
+		if err := s.readPools(ctx, c.host); err != nil {
+			return err
+		}
+		if stored := contentsOf(s.pool(u.pool))[u.key]; stored != nil && !stored.complete() {
+			return c.deleteVolumes(ctx, stored.volumes())
+		}
+		return nil
+	})
 }

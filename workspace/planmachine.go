@@ -126,6 +126,9 @@ func (p *planner) planUpdate(ctx context.Context, w *work, j *job) error {
 		return err
 	}
 	p.planDefinition(j)
+	if err := p.planSavedState(ctx, j); err != nil {
+		return err
+	}
 	for _, extra := range layout.Unmanaged(have.domain.Config, want.Domain) {
 		j.notes = append(j.notes, fmt.Sprintf("%s has %s, which the manifest lacks; it is left as it is", have.Name, extra))
 	}
@@ -181,6 +184,26 @@ func (p *planner) planDefinition(j *job) {
 		}
 		j.changes = append(j.changes, Change{change, waitsFor})
 	}
+}
+
+// planSavedState covers a guest that `virsh managedsave` put aside. It resumes
+// with the shape and the disks that it had, so those can change only with a restart.
+func (p *planner) planSavedState(ctx context.Context, j *job) error {
+	reshapes := slices.ContainsFunc(j.changes, func(c Change) bool { return c.Effect == layout.EffectRestart })
+	if j.have.active() || !reshapes && len(j.drop) == 0 {
+		return nil
+	}
+	saved, err := p.host.HasSavedState(ctx, j.have.UUID())
+	if j.restart = saved && p.options.Restart; err != nil || !saved || j.restart {
+		return err
+	}
+	for i, change := range j.changes {
+		if change.WaitsFor == "" && change.Effect != layout.EffectLive {
+			j.changes[i].WaitsFor = "--restart"
+		}
+	}
+	j.drop, j.destroys = nil, nil
+	return nil
 }
 
 func (p *planner) planDisks(ctx context.Context, w *work, j *job) error {

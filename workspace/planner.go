@@ -52,6 +52,10 @@ type work struct {
 	network      networkWork
 	remove       []*machine
 	jobs         []*job
+	// markFirst are markers for disks that become kept just as their machine is rebuilt.
+	markFirst []libvirt.Volume
+	// failed is set if some jobs failed; the others' machines are started all the same.
+	failed *FleetError
 }
 
 func (c *Client) newPlanner(project Project, manifest *spec.Manifest, options UpOptions) *planner {
@@ -111,6 +115,7 @@ func (p *planner) layOut(ctx context.Context) (w *work, err error) {
 		return nil, err
 	}
 	p.findOrphanedRoots(w)
+	p.keepThroughRebuild(w)
 	facts, err := p.facts(ctx, w)
 	if err != nil {
 		return nil, err
@@ -216,6 +221,25 @@ func (p *planner) findOrphanedRoots(w *work) {
 		}
 		if len(attached[volume.Path]) == 0 {
 			w.adopted[name.Machine] = volume
+		}
+	}
+}
+
+// keepThroughRebuild honours a `keep: true` that no earlier run has recorded.
+func (p *planner) keepThroughRebuild(w *work) {
+	owned := w.survey.owned[p.project.Name]
+	for _, m := range w.remove {
+		for _, group := range p.manifest.Workspaces {
+			if !slices.ContainsFunc(group.Hosts, func(host spec.Host) bool { return host.Name == m.Name }) {
+				continue
+			}
+			for i, volume := range owned {
+				wished := slices.ContainsFunc(group.Disks, func(disk spec.Disk) bool { return disk.Keep && disk.Name == volume.name.Disk })
+				if wished && volume.name.ID == m.ID && volume.name.Role == layout.RoleData && volume.name.Extension == layout.FormatQCOW2 && !volume.kept {
+					owned[i].kept = true
+					w.markFirst = append(w.markFirst, libvirt.Volume{Pool: volume.Pool, Name: volume.name.KeepMarker().String()})
+				}
+			}
 		}
 	}
 }

@@ -102,8 +102,10 @@ func (c *Client) shutDown(ctx context.Context, m *machine, timeout time.Duration
 	if state == libvirt.Crashed || state == libvirt.DiskError || timeout < 0 {
 		return errors.Join(c.host.CutPower(ctx, id), c.host.DropSavedState(ctx, id))
 	}
-	if err := c.host.Start(ctx, id); err != nil {
-		return err
+	if state != libvirt.Running {
+		if err := c.host.Start(ctx, id); err != nil {
+			return err
+		}
 	}
 	timeout = cmp.Or(timeout, DefaultStopTimeout)
 	var pressed time.Time
@@ -128,6 +130,11 @@ func (c *Client) shutDown(ctx context.Context, m *machine, timeout time.Duration
 
 // bringUpAll starts each machine once those that it depends on are ready.
 func (c *Client) bringUpAll(ctx context.Context, machines []*machine, options WaitOptions) error {
+	return c.bringUpRest(ctx, machines, options, nil)
+}
+
+// bringUpRest counts those in failed as having failed with that error.
+func (c *Client) bringUpRest(ctx context.Context, machines []*machine, options WaitOptions, failed map[string]error) error {
 	dependedOn := map[string]bool{}
 	for _, m := range machines {
 		for _, group := range m.DependsOn {
@@ -135,6 +142,9 @@ func (c *Client) bringUpAll(ctx context.Context, machines []*machine, options Wa
 		}
 	}
 	return c.eachMachine(ctx, machines, dependenciesFirst, cmp.Or(options.Parallel, DefaultParallel), func(ctx context.Context, m *machine) error {
+		if err := failed[m.Name]; err != nil {
+			return reportedError{err}
+		}
 		m, err := c.reload(ctx, m)
 		if err != nil {
 			return err

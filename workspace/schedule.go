@@ -28,6 +28,11 @@ const (
 	apiWorkers = 8
 )
 
+// reportedError is a failure of an earlier round of work, which has been shown already.
+type reportedError struct{ error }
+
+func (e reportedError) Unwrap() error { return e.error }
+
 // each does work for every record, and lets the rest finish when one fails.
 func (c *Client) each(ctx context.Context, records []layout.Record, sequence order, parallel int, work func(ctx context.Context, index int) error) error {
 	ctx, abort := context.WithCancelCause(ctx)
@@ -59,7 +64,7 @@ func (c *Client) each(ctx context.Context, records []layout.Record, sequence ord
 			if outcome.Err = work(ctx, i); errors.Is(outcome.Err, libvirt.ErrDisconnected) {
 				abort(outcome.Err) // one message says it for all
 			}
-			if outcome.Err != nil && ctx.Err() == nil {
+			if outcome.Err != nil && ctx.Err() == nil && !errors.As(outcome.Err, new(reportedError)) {
 				c.report(Event{Kind: EventFailed, Subject: record.Name, Err: outcome.Err})
 			}
 		})

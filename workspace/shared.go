@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/libvirt"
@@ -77,7 +78,7 @@ type sharedVolume struct {
 // ensureShared makes a shared volume unless it is complete. Of several
 // processes one does the work, and the marker comes last.
 func (c *Client) ensureShared(ctx context.Context, pool layout.Pool, shared sharedVolume) error {
-	return c.locked(ctx, "volume-"+layout.Digest(pool.Name, shared.name.Content())[:16], func(ctx context.Context) error {
+	return c.locked(ctx, volumeLock(pool.Name, shared.name.Content()), func(ctx context.Context) error {
 		s := new(survey)
 		if err := s.readPools(ctx, c.host); err != nil {
 			return err
@@ -85,9 +86,6 @@ func (c *Client) ensureShared(ctx context.Context, pool layout.Pool, shared shar
 		stored := contentsOf(s.pool(pool.Name))[shared.name.Content()]
 		if stored.complete() {
 			return nil
-		}
-		if current := s.pool(pool.Name); current != nil && shared.needs > current.Available && current.Available > 0 {
-			return errPoolFull(current, shared.needs)
 		}
 		volume, inUse := volumeIn(pool, shared.name.String()), false
 		if stored != nil {
@@ -100,6 +98,11 @@ func (c *Client) ensureShared(ctx context.Context, pool layout.Pool, shared shar
 				if err := c.deleteVolumes(ctx, slices.Concat(stored.markers, []libvirt.Volume{volume})); err != nil {
 					return err
 				}
+			}
+		}
+		if !inUse {
+			if err := c.requireSpace(ctx, s, pool.Name, shared.needs); err != nil {
+				return err
 			}
 		}
 		err := c.fillShared(ctx, pool, shared, inUse)
@@ -125,6 +128,24 @@ func (c *Client) fillShared(ctx context.Context, pool layout.Pool, shared shared
 		}
 	}
 	return c.createRaw(ctx, volumeIn(pool, shared.name.Marker(shared.size).String()), 0)
+}
+
+// requireSpace refuses only on a fresh count: libvirt's is as old as the pool's last refresh.
+func (c *Client) requireSpace(ctx context.Context, s *survey, name string, needs uint64) error {
+	short := func() bool {
+		pool := s.pool(name)
+		return pool != nil && pool.Available > 0 && needs > pool.Available
+	}
+	if !short() {
+		return nil
+	}
+	if err := c.host.RefreshPool(ctx, name, 5*time.Second); err != nil {
+		return err
+	}
+	if err := s.readPools(ctx, c.host); err != nil || !short() {
+		return err
+	}
+	return errPoolFull(s.pool(name), needs)
 }
 
 func errPoolFull(pool *libvirt.Pool, needs uint64) error {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
@@ -112,6 +114,9 @@ func (c *Client) CreateSnapshot(ctx context.Context, project Project, workspace,
 func (c *Client) RestoreSnapshot(ctx context.Context, project Project, workspace, name string, review Review, options WaitOptions) error {
 	step := Step{Action: ActionRestore, Destroys: []string{"all that " + workspace + " has written to its disks since"}}
 	m, err := c.onSnapshot(ctx, project, workspace, name, true, review, step, func(ctx context.Context, m *machine) error {
+		if err := c.requireDisksOf(ctx, m, name); err != nil {
+			return err
+		}
 		if err := c.startNetworks(ctx, []*machine{m}); err != nil {
 			return err
 		}
@@ -142,6 +147,22 @@ func (c *Client) RestoreSnapshot(ctx context.Context, project Project, workspace
 		}
 		return c.bringUp(ctx, m, options, true)
 	})
+}
+
+// requireDisksOf refuses a restore that libvirt would give up halfway, with the guest off and some disks put back.
+func (c *Client) requireDisksOf(ctx context.Context, m *machine, name string) error {
+	snapshots, err := c.host.Snapshots(ctx, m.UUID())
+	s := new(survey)
+	if err := cmp.Or(err, s.readPools(ctx, c.host)); err != nil {
+		return err
+	}
+	for _, snapshot := range snapshots {
+		paths := layout.PathsOf(snapshot.Domain)
+		if at := slices.IndexFunc(paths, s.lacks); at >= 0 && snapshot.Name == name {
+			return fmt.Errorf("snapshot %s cannot be restored, since its disk %s has been deleted; nothing was changed", name, path.Base(paths[at]))
+		}
+	}
+	return nil
 }
 
 // RemoveSnapshot deletes a snapshot, and leaves the workspace as it is.

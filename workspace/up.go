@@ -92,6 +92,11 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 	if err := p.setRegistered(ctx, w.network.unregister, false); err != nil {
 		return err
 	}
+	for _, marker := range w.markFirst {
+		if err := p.createRaw(ctx, marker, 0); err != nil {
+			return err
+		}
+	}
 	var restarted []*machine
 	var replaced []layout.Entry
 	for _, j := range w.jobs {
@@ -116,10 +121,11 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 	}
 	jobs := slices.DeleteFunc(slices.Clone(w.jobs), (*job).idle)
 	err := p.each(ctx, recordsOf(jobs), sideBySide, apiWorkers, func(ctx context.Context, i int) error { return p.carryOut(ctx, w.survey, jobs[i]) })
-	if err != nil {
+	if w.failed, _ = errors.AsType[*FleetError](err); err != nil && w.failed == nil {
 		return err
 	}
-	if err := p.setRegistered(ctx, append(w.network.register, layout.Without(replaced, w.network.unregister)...), true); err != nil {
+	register := layout.Without(append(w.network.register, layout.Without(replaced, w.network.unregister)...), w.unrecordedEntries())
+	if err := p.setRegistered(ctx, register, true); err != nil {
 		return err
 	}
 	for _, name := range w.network.borrowed {
@@ -127,10 +133,24 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 			return err
 		}
 	}
-	if w.network.remove {
+	if w.network.remove && w.failed == nil {
 		return p.host.DeleteNetwork(ctx, w.network.have.Config.Name)
 	}
 	return nil
+}
+
+// unrecordedEntries are those that only machines whose job failed would have needed.
+func (w *work) unrecordedEntries() []layout.Entry {
+	var lost, needed []layout.Entry
+	failed := w.failed.byName()
+	for _, j := range w.jobs {
+		if failed[j.want.Record.Name] != nil {
+			lost = append(lost, j.want.Record.Entries...)
+		} else {
+			needed = append(needed, j.want.Record.Entries...)
+		}
+	}
+	return layout.Without(lost, needed)
 }
 
 func recordsOf(jobs []*job) []layout.Record {
@@ -144,13 +164,14 @@ func recordsOf(jobs []*job) []layout.Record {
 // startAll runs without the lock, so that nobody waits for a boot to be able to run `down`.
 func (p *planner) startAll(ctx context.Context, w *work) error {
 	var machines []*machine
-	options := p.options.WaitOptions
+	failed := w.failed.byName()
 	for _, j := range w.jobs {
 		m := &machine{j.want.Record, &libvirt.Domain{Config: j.want.Domain}}
 		if !j.create {
 			m.domain = j.have.domain
 		}
 		switch {
+		case p.options.NoStart && failed[m.Name] != nil:
 		case !p.options.NoStart, !j.create && j.restart:
 			machines = append(machines, m)
 		case !j.create && m.domain.State == libvirt.Running && (j.writeSettings || len(j.grow) > 0):
@@ -161,5 +182,9 @@ func (p *planner) startAll(ctx context.Context, w *work) error {
 			p.done(m.Name, "updated")
 		}
 	}
-	return p.bringUpAll(ctx, machines, options)
+	err := p.bringUpRest(ctx, machines, p.options.WaitOptions, failed)
+	if err == nil && w.failed != nil {
+		return w.failed
+	}
+	return err
 }

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +40,25 @@ func parallelFlag(command *cobra.Command, options *workspace.WaitOptions) {
 }
 
 func stopTimeoutFlag(command *cobra.Command, name string, timeout *time.Duration) {
-	command.Flags().DurationVar(timeout, name, workspace.DefaultStopTimeout, "how long a guest may take to shut down before its power is cut")
+	*timeout = workspace.DefaultStopTimeout
+	command.Flags().Var((*stopTimeout)(timeout), name, "how long a guest may take to shut down before its power is cut")
+}
+
+// stopTimeout takes 0 for "at once", where the API takes it for the default.
+type stopTimeout time.Duration
+
+const atOnce = -1
+
+func (s *stopTimeout) String() string { return time.Duration(max(*s, 0)).String() }
+func (s *stopTimeout) Type() string   { return "duration" }
+
+func (s *stopTimeout) Set(text string) error {
+	timeout, err := time.ParseDuration(text)
+	if err != nil || timeout < 0 {
+		return errors.New("write a time such as 90s or 5m")
+	}
+	*s = stopTimeout(cmp.Or(timeout, atOnce))
+	return nil
 }
 
 // onManifest runs a command that needs the whole manifest.
@@ -149,8 +169,8 @@ func (a *app) stopCommand() *cobra.Command {
 	stopTimeoutFlag(command, "timeout", &options.StopTimeout)
 	force := command.Flags().Bool("force", false, "cut the power at once")
 	command.RunE = a.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, names []string) error {
-		if *force || options.StopTimeout == 0 {
-			options.StopTimeout = -1
+		if *force {
+			options.StopTimeout = atOnce
 		}
 		return client.Stop(ctx, project, names, options)
 	})
