@@ -221,6 +221,9 @@ func (h *Host) CutPower(ctx context.Context, id string) error {
 // DropSavedState discards the memory that `virsh managedsave` put aside, so
 // that the next start is a boot.
 func (h *Host) DropSavedState(ctx context.Context, id string) error {
+	if saved, err := h.HasSavedState(ctx, id); err != nil || !saved {
+		return err
+	}
 	return h.call(ctx, "discard the saved state", func(l *rpc.Libvirt) error { return l.DomainManagedSaveRemove(domainRef(id), 0) })
 }
 
