@@ -29,8 +29,9 @@ func cleanAll(texts []string) {
 
 // sanitize leaves nothing that could drive a terminal or break out of a known_hosts line.
 func sanitize(response *protocol.Response) {
-	clean(&response.Error)
+	clean(&response.Error, &response.Proof)
 	if response.Logs != nil {
+		clean(&response.Logs.BootID)
 		for i := range response.Logs.Lines {
 			clean(&response.Logs.Lines[i].Text)
 			clean(&response.Logs.Lines[i].Stage)
@@ -40,7 +41,7 @@ func sanitize(response *protocol.Response) {
 	if status == nil {
 		return
 	}
-	clean(&status.AgentVersion, &status.BootID, &status.Detail, &status.Hostname)
+	clean(&status.AgentVersion, &status.BootID, &status.InstanceID, &status.SettingsHash, &status.Detail, &status.Hostname)
 	clean(&status.Stage)
 	cleanAll(status.Warnings)
 	status.HostKeys = validKeys(status.HostKeys)
