@@ -15,7 +15,6 @@ import (
 	"time"
 
 	rpc "github.com/digitalocean/go-libvirt"
-	"github.com/digitalocean/go-libvirt/socket/dialers"
 
 	"github.com/virtspace/virtspace/internal/openssh"
 )
@@ -34,11 +33,11 @@ type transport struct {
 func newTransport(text, jumpHost string) (*transport, error) {
 	uri, err := url.Parse(text)
 	if err != nil {
-		return nil, errors.New("the libvirt URI is malformed: write it like qemu:///system or qemu+ssh://user@host/system")
+		return nil, errors.New("the libvirt URI is malformed\nfix: write it like qemu:///system or qemu+ssh://user@host/system")
 	}
 	driver, kind, _ := strings.Cut(uri.Scheme, "+")
 	if driver != "qemu" || (uri.Path != "/system" && uri.Path != "/session") {
-		return nil, fmt.Errorf("libvirt URI %q is not one of QEMU: write it like qemu:///system or qemu+ssh://user@host/system", uri.Redacted())
+		return nil, fmt.Errorf("libvirt URI %q is not one of QEMU\nfix: write it like qemu:///system or qemu+ssh://user@host/system", uri.Redacted())
 	}
 	if kind == "" {
 		kind = "unix"
@@ -48,14 +47,18 @@ func newTransport(text, jumpHost string) (*transport, error) {
 	}
 	t := &transport{uri: uri, kind: kind, session: uri.Path == "/session"}
 	switch {
-	case kind == "unix" && uri.Host == "", kind == "tls", kind == "tcp":
+	case kind == "unix" && uri.Host == "":
+	case kind == "tls", kind == "tcp":
+		if uri.Hostname() == "" {
+			return nil, fmt.Errorf("libvirt URI %q names no host\nfix: write it like %s://host/system", uri.Redacted(), uri.Scheme)
+		}
 	case kind == "ssh":
 		if t.daemonHost, err = openssh.FromURL(uri); err != nil {
 			return nil, err
 		}
 		t.jump = t.daemonHost
 	default:
-		return nil, fmt.Errorf("libvirt URI %q has a transport that virtspace lacks: use qemu:///, qemu+ssh://, qemu+tls:// or qemu+tcp://", uri.Redacted())
+		return nil, fmt.Errorf("libvirt URI %q has a transport that virtspace lacks\nfix: use qemu:///, qemu+ssh://, qemu+tls:// or qemu+tcp://", uri.Redacted())
 	}
 	if jumpHost != "" {
 		if t.jump, err = openssh.Parse(jumpHost); err != nil {
@@ -87,7 +90,7 @@ func (t *transport) connectTimeout() time.Duration {
 func (t *transport) dial(ctx context.Context) (net.Conn, error) {
 	switch t.kind {
 	case "ssh":
-		return t.daemonHost.Run(t.relayScript())
+		return t.daemonHost.Run(ctx, t.relayScript())
 	case "tls":
 		return t.dialTLS(ctx)
 	case "tcp":
@@ -133,37 +136,6 @@ func (t *transport) relayScript() string {
 	return fmt.Sprintf("if command -v virt-ssh-helper >/dev/null; then exec virt-ssh-helper %s; else %s; fi", t.driverURI(), fallback)
 }
 
-func (t *transport) dialTLS(ctx context.Context) (net.Conn, error) {
-	options := []dialers.TLSOption{dialers.UseTLSPort(cmp.Or(t.uri.Port(), "16514"))}
-	if path := t.uri.Query().Get("pkipath"); path != "" {
-		options = append(options, dialers.UsePKIPath(path))
-	}
-	if t.uri.Query().Get("no_verify") == "1" {
-		options = append(options, dialers.WithInsecureNoVerify())
-	}
-	type dialed struct {
-		socket net.Conn
-		err    error
-	}
-	result := make(chan dialed)
-	go func() {
-		socket, err := dialers.NewTLS(t.uri.Hostname(), options...).Dial()
-		select {
-		case result <- dialed{socket, err}:
-		case <-ctx.Done():
-			if err == nil {
-				socket.Close()
-			}
-		}
-	}()
-	select {
-	case r := <-result:
-		return r.socket, r.err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}
-
 // explain turns a failure to connect into its cause and its fix.
 func (t *transport) explain(socket net.Conn, err error) error {
 	var fix string
@@ -177,8 +149,10 @@ func (t *transport) explain(socket net.Conn, err error) error {
 		fix = "check that the daemon listens for TLS, and that cacert.pem, clientcert.pem and clientkey.pem are in ~/.pki/libvirt or the URI's pkipath"
 	case t.kind == "tcp":
 		fix = "check that the daemon listens for TCP without SASL, or use qemu+ssh://"
-	case errors.Is(err, fs.ErrPermission), hasCode(err, rpc.ErrAuthFailed, rpc.ErrAuthUnavailable, rpc.ErrAuthCancelled):
+	case !t.session && (errors.Is(err, fs.ErrPermission) || hasCode(err, rpc.ErrAuthFailed, rpc.ErrAuthUnavailable, rpc.ErrAuthCancelled)):
 		fix = "join the libvirt group with `sudo usermod -aG libvirt $USER`, then log in again"
+	case t.session && os.Geteuid() == 0:
+		fix = "root has no session daemon: use qemu:///system"
 	case nobodyListens(err) && t.session:
 		fix = "your session daemon is not running: start it with `libvirtd --daemon` (or `virtqemud --daemon`), or use qemu:///system"
 	case nobodyListens(err):

@@ -12,17 +12,12 @@ import (
 	"github.com/virtspace/virtspace/workspace"
 )
 
-// sshPath writes a path for ssh_config, where spaces separate and % expands.
-func sshPath(path string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(path) + `"`
-}
-
 // sshOptions are keyword and value, for all but the address and the user.
 func sshOptions(access workspace.Access) [][2]string {
 	options := [][2]string{
-		{"IdentityFile", sshPath(access.IdentityFile)},
+		{"IdentityFile", openssh.ConfigPath(access.IdentityFile)},
 		{"HostKeyAlias", access.Domain},
-		{"UserKnownHostsFile", sshPath(access.KnownHostsFile)},
+		{"UserKnownHostsFile", openssh.ConfigPath(access.KnownHostsFile)},
 		{"StrictHostKeyChecking", "yes"},
 		{"CheckHostIP", "no"},
 		{"UpdateHostKeys", "no"},
@@ -94,7 +89,7 @@ func inventoryOf(accesses []workspace.Access) (result inventory) {
 		}
 		result.All.Hosts[access.Name] = inventoryHost{access.Address, access.User, openssh.QuoteAll(args)}
 		// Ansible warns of hyphens in a group's name, and of a group named like a host.
-		if group := strings.ReplaceAll(access.Group, "-", "_"); access.Group != access.Name && group != "all" {
+		if group := strings.ReplaceAll(access.Group, "-", "_"); access.Group != access.Name && group != "all" && group != "ungrouped" {
 			if result.All.Children[group].Hosts == nil {
 				result.All.Children[group] = inventoryGroup{map[string]struct{}{}}
 			}

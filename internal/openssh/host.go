@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Host is an SSH destination. Its connections share one login where they can.
@@ -21,15 +19,17 @@ type Host struct {
 	// options ends with "--" and the destination.
 	options []string
 
-	mu         sync.Mutex
+	// turn guards the rest.
+	turn       *semaphore.Weighted
 	controlDir string
+	logins     []*login
 }
 
 // Parse reads [USER@]HOST[:PORT].
 func Parse(destination string) (*Host, error) {
 	uri, err := url.Parse("ssh://" + destination)
-	if err != nil {
-		return nil, fmt.Errorf("%q is not an SSH destination: write [USER@]HOST[:PORT]", destination)
+	if err != nil || uri.Hostname() == "" || uri.Path != "" || strings.Contains(uri.Host, ",") {
+		return nil, fmt.Errorf("%q is not an SSH destination: write [USER@]HOST[:PORT], or an alias from ~/.ssh/config", destination)
 	}
 	return FromURL(uri)
 }
@@ -43,12 +43,16 @@ func FromURL(uri *url.URL) (*Host, error) {
 	if uri.Hostname() == "" {
 		return nil, errors.New("the URI names no host: write it like qemu+ssh://user@host/system")
 	}
-	host := new(Host)
+	host := &Host{turn: semaphore.NewWeighted(1)}
+	knownHosts := uri.Query().Get("known_hosts")
+	if knownHosts != "" {
+		knownHosts = ConfigPath(knownHosts)
+	}
 	for _, option := range [][3]string{
 		{"-l", "", uri.User.Username()},
 		{"-p", "", uri.Port()},
 		{"-i", "", uri.Query().Get("keyfile")},
-		{"-o", "UserKnownHostsFile=", uri.Query().Get("known_hosts")},
+		{"-o", "UserKnownHostsFile=", knownHosts},
 	} {
 		if strings.ContainsAny(option[2], "\r\n") {
 			return nil, errors.New("the URI holds a line break")
@@ -62,8 +66,8 @@ func FromURL(uri *url.URL) (*Host, error) {
 }
 
 // Run joins a connection to the standard streams of a POSIX shell script.
-func (h *Host) Run(script string) (net.Conn, error) {
-	pipe, err := h.start(nil, "sh -c "+Quote(script))
+func (h *Host) Run(ctx context.Context, script string) (net.Conn, error) {
+	pipe, err := h.start(ctx, nil, "sh -c "+Quote(script))
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +76,7 @@ func (h *Host) Run(script string) (net.Conn, error) {
 
 // Tunnel connects to a TCP address from the host. A refusal shows at the first read.
 func (h *Host) Tunnel(ctx context.Context, address string) (net.Conn, error) {
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	pipe, err := h.start([]string{"-W", address})
+	pipe, err := h.start(ctx, []string{"-W", address})
 	if err != nil {
 		return nil, err
 	}
@@ -84,35 +85,12 @@ func (h *Host) Tunnel(ctx context.Context, address string) (net.Conn, error) {
 
 // ProxyCommand is the ssh_config value that does what Tunnel does.
 func (h *Host) ProxyCommand() string {
-	return "ssh -W %h:%p " + strings.ReplaceAll(QuoteAll(h.options), "%", "%%")
+	return "ssh -o PermitLocalCommand=no -W %h:%p " + strings.ReplaceAll(QuoteAll(h.options), "%", "%%")
 }
 
-func (h *Host) start(options []string, command ...string) (*Pipe, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.controlDir == "" {
-		// Not $TMPDIR, which on macOS is too long for a socket's path.
-		dir, err := os.MkdirTemp("/tmp", "virtspace-ssh-")
-		if err != nil {
-			return nil, err
-		}
-		h.controlDir = dir
-	}
-	return startPipe(slices.Concat([]string{
-		"-T", "-e", "none",
-		"-o", "ControlMaster=auto", "-o", "ControlPersist=no", "-o", "ControlPath=" + filepath.Join(h.controlDir, "control"),
-		"-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none", "-o", "ServerAliveInterval=15",
-	}, options, h.options, command))
-}
-
-// Close removes the control socket. Open connections carry on.
-func (h *Host) Close() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.controlDir != "" {
-		_ = os.RemoveAll(h.controlDir)
-		h.controlDir = ""
-	}
+// ConfigPath writes a path for ssh_config, where spaces separate and % expands.
+func ConfigPath(path string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(path) + `"`
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@:,./+-]+$`)

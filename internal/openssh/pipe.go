@@ -69,18 +69,33 @@ func socketPair() (net.Conn, *os.File, error) {
 	return conn, theirs, nil
 }
 
-// ErrRefused marks a tunnel that the far end would not open.
-var ErrRefused = errors.New("the SSH host could not connect")
+func (p *Pipe) ended() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
 
-// Read tells a tunnel that never opened from one that ended.
+// Read gives the reason if ssh failed, such as a refused login or tunnel.
 func (p *Pipe) Read(data []byte) (int, error) {
 	n, err := p.Conn.Read(data)
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		if complaint := p.Complaint(); strings.Contains(complaint, "open failed") || strings.Contains(complaint, "forwarding") {
-			return n, fmt.Errorf("%w: %s", ErrRefused, complaint)
+	return n, p.explain(err)
+}
+
+func (p *Pipe) Write(data []byte) (int, error) {
+	n, err := p.Conn.Write(data)
+	return n, p.explain(err)
+}
+
+func (p *Pipe) explain(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		if complaint := p.Complaint(); complaint != "" && p.ended() && p.failed {
+			return fmt.Errorf("%s: %w", complaint, err)
 		}
 	}
-	return n, err
+	return err
 }
 
 // Opened uses up a tunnel to tell whether it got through. ssh never says so, but
@@ -101,11 +116,7 @@ func (p *Pipe) Opened(ctx context.Context) bool {
 	}
 }
 
-// Close lets ssh end by itself, since other connections may share its login.
-// One that is stuck, say in connecting, is ended by Kill.
-func (p *Pipe) Close() error { return p.Conn.Close() }
-
-// Kill ends the ssh process.
+// Kill ends the ssh process, which after Close ends by itself unless it is stuck.
 func (p *Pipe) Kill() { _ = p.process.Signal(syscall.SIGTERM) }
 
 // Complaint is the end of what ssh, or the remote command, wrote to standard error.
