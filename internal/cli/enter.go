@@ -117,7 +117,7 @@ func (a *app) cpCommand() *cobra.Command {
 		Use:   "cp SOURCE... TARGET",
 		Short: "Copy files and folders to or from a workspace",
 		Long: "A path in a workspace is written NAME:PATH, and a relative one starts at the login's\n" +
-			"home. Folders are copied whole, with modes, file times and symbolic links.",
+			"home. Folders are copied whole, with modes, times and symbolic links.",
 		Example: "  virtspace cp ./src dev:\n  virtspace cp dev:/var/log/nginx .",
 		Args:    between(2, -1),
 	}
@@ -163,7 +163,7 @@ func parseForward(text string) (localPort, target string, err error) {
 		_, err := strconv.ParseUint(digits, 10, 16)
 		return err != nil
 	}
-	if len(parts) > 3 || host == "" || port == "0" || slices.ContainsFunc([]string{parts[0], port}, notPort) {
+	if len(parts) > 3 || host == "" || strings.Trim(port, "0") == "" || slices.ContainsFunc([]string{parts[0], port}, notPort) {
 		return "", "", fmt.Errorf("%q is not a forward: write 8080, 8080:80 or 8080:HOST:80", text)
 	}
 	return parts[0], net.JoinHostPort(host, port), nil

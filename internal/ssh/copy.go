@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/pkg/sftp"
@@ -33,6 +34,8 @@ type Copy struct {
 type item struct {
 	source, target string
 	info           fs.FileInfo
+	// named marks the target that the user wrote, which may be a link to follow.
+	named bool
 }
 
 // Run copies as `cp -R` does, keeping modes, times and symbolic links.
@@ -65,27 +68,34 @@ func (c Copy) copyAll(from, to fileSystem) error {
 			total += item.info.Size()
 		}
 	}
+	var madeFolders []item
 	// Links come last and are never followed, so that a guest cannot lead a write out of the target.
 	for _, links := range []bool{false, true} {
 		for _, item := range items {
 			if isLink := item.info.Mode()&fs.ModeSymlink != 0; isLink != links {
 				continue
 			}
-			err := c.copyItem(item, from, to, func(n int) {
-				done += int64(n)
-				c.Progress(done, max(done, total))
-			})
+			var err error
+			if item.info.IsDir() {
+				var made bool
+				if made, err = ensureFolder(item, to); made {
+					madeFolders = append(madeFolders, item)
+				}
+			} else {
+				err = c.copyFile(item, from, to, func(n int) {
+					done += int64(n)
+					c.Progress(done, max(done, total))
+				})
+			}
 			if err != nil {
 				return fmt.Errorf("cannot copy %q to %q: %w", item.source, item.target, err)
 			}
 		}
 	}
 	// A read-only folder gets its mode once it is filled.
-	for i := len(items) - 1; i >= 0; i-- {
-		if item := items[i]; item.info.IsDir() && item.target != c.Target {
-			if err := to.Chmod(item.target, item.info.Mode().Perm()); err != nil {
-				return fmt.Errorf("cannot set the mode of %q: %w", item.target, err)
-			}
+	for _, item := range slices.Backward(madeFolders) {
+		if err := setAttributes(to, item.target, item.info); err != nil {
+			return fmt.Errorf("cannot set the mode of %q: %w", item.target, err)
 		}
 	}
 	return nil
@@ -99,20 +109,23 @@ func (c Copy) list(from, to fileSystem) (items []item, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read %q: %w", source, err)
 		}
-		target := c.Target
+		target, named := c.Target, true
 		switch name := path.Base(source); {
-		case intoFolder && name != "..":
-			target = path.Join(target, name)
+		case intoFolder && name != ".." && name != "." && name != "/":
+			target, named = below(target, name), false
 		case intoFolder:
 		case len(c.Sources) > 1 || strings.HasSuffix(target, "/") && !info.IsDir():
 			return nil, fmt.Errorf("%q is not a folder: make it first", target)
 		}
-		if items, err = walk(items, item{source, target, info}, from, 0); err != nil {
+		if items, err = walk(items, item{source, target, info, named}, from, 0); err != nil {
 			return nil, err
 		}
 	}
 	return items, nil
 }
+
+// below does not clean the path as path.Join does: after a link, ".." leads elsewhere.
+func below(folder, name string) string { return strings.TrimSuffix(folder, "/") + "/" + name }
 
 func walk(items []item, top item, from fileSystem, depth int) ([]item, error) {
 	items = append(items, top)
@@ -131,27 +144,44 @@ func walk(items []item, top item, from fileSystem, depth int) ([]item, error) {
 		if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
 			return nil, fmt.Errorf("%q lists a file named %q, which no folder can hold", top.source, name)
 		}
-		if items, err = walk(items, item{path.Join(top.source, name), path.Join(top.target, name), child}, from, depth+1); err != nil {
+		if items, err = walk(items, item{below(top.source, name), below(top.target, name), child, false}, from, depth+1); err != nil {
 			return nil, err
 		}
 	}
 	return items, nil
 }
 
-func (c Copy) copyItem(item item, from, to fileSystem, copied func(int)) error {
-	existing, err := to.Lstat(item.target)
-	if item.target == c.Target {
-		existing, err = to.Stat(item.target) // the user named it, link or not
+var errMismatch = errors.New("one is a folder and the other is not")
+
+// ensureFolder leaves a folder that exists as it is. A new one is private until it is filled.
+func ensureFolder(item item, to fileSystem) (made bool, err error) {
+	stat := to.Lstat
+	if item.named {
+		stat = to.Stat
 	}
-	exists := err == nil
-	mode := item.info.Mode()
+	if existing, err := stat(item.target); err == nil {
+		if !existing.IsDir() {
+			return false, errMismatch
+		}
+		return false, nil
+	}
+	if err := to.Mkdir(item.target); err != nil {
+		return false, err
+	}
+	_ = to.Chmod(item.target, 0o700) // a file system without modes may refuse
+	return true, nil
+}
+
+func setAttributes(to fileSystem, target string, info fs.FileInfo) error {
+	return errors.Join(to.Chmod(target, info.Mode().Perm()), to.Chtimes(target, info.ModTime(), info.ModTime()))
+}
+
+func (c Copy) copyFile(item item, from, to fileSystem, copied func(int)) error {
+	existing, err := to.Lstat(item.target)
+	exists, mode := err == nil, item.info.Mode()
 	switch {
-	case exists && existing.IsDir() != mode.IsDir():
-		return errors.New("one is a folder and the other is not")
-	case mode.IsDir() && exists:
-		return nil
-	case mode.IsDir():
-		return to.Mkdir(item.target)
+	case exists && existing.IsDir():
+		return errMismatch
 	case mode&fs.ModeSymlink != 0:
 		destination, err := from.ReadLink(item.source)
 		if err != nil {
@@ -161,20 +191,21 @@ func (c Copy) copyItem(item item, from, to fileSystem, copied func(int)) error {
 	case !mode.IsRegular():
 		c.Skipped(item.source)
 		return nil
-	case exists && item.target == c.Target && !existing.Mode().IsRegular():
-		return copyContent(item, item.target, from, to, copied) // such as /dev/stdout
+	case exists && item.named && !existing.Mode().IsRegular():
+		return copyContent(item, item.target, from, to.Overwrite, copied) // such as /dev/stdout
 	}
 	return replace(to, item.target, func(fresh string) error {
-		if err := copyContent(item, fresh, from, to, copied); err != nil {
+		if err := copyContent(item, fresh, from, to.CreatePrivate, copied); err != nil {
 			return err
 		}
-		return errors.Join(to.Chmod(fresh, mode.Perm()), to.Chtimes(fresh, item.info.ModTime(), item.info.ModTime()))
+		return setAttributes(to, fresh, item.info)
 	})
 }
 
 // replace leaves the old file whole if the new one cannot be made.
 func replace(to fileSystem, target string, create func(fresh string) error) error {
-	fresh := path.Join(path.Dir(target), ".virtspace-"+rand.Text()[:10])
+	folder, _ := path.Split(target)
+	fresh := folder + ".virtspace-" + rand.Text()[:10]
 	err := create(fresh)
 	if err == nil {
 		err = to.PosixRename(fresh, target)
@@ -185,13 +216,13 @@ func replace(to fileSystem, target string, create func(fresh string) error) erro
 	return err
 }
 
-func copyContent(item item, target string, from, to fileSystem, copied func(int)) error {
+func copyContent(item item, target string, from fileSystem, open func(string) (io.WriteCloser, error), copied func(int)) error {
 	source, err := from.Read(item.source)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	sink, err := to.Write(target)
+	sink, err := open(target)
 	if err != nil {
 		return err
 	}

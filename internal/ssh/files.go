@@ -16,7 +16,8 @@ type fileSystem interface {
 	ReadDir(path string) ([]fs.FileInfo, error)
 	ReadLink(path string) (string, error)
 	Read(path string) (io.ReadCloser, error)
-	Write(path string) (io.WriteCloser, error)
+	CreatePrivate(path string) (io.WriteCloser, error)
+	Overwrite(path string) (io.WriteCloser, error)
 	Mkdir(path string) error
 	Symlink(destination, path string) error
 	Chmod(path string, mode fs.FileMode) error
@@ -29,15 +30,17 @@ type guestFiles struct{ *sftp.Client }
 
 func (g guestFiles) Read(path string) (io.ReadCloser, error) { return g.Open(path) }
 
-func (g guestFiles) Write(path string) (io.WriteCloser, error) {
-	file, err := g.OpenFile(path, os.O_WRONLY|os.O_CREATE)
+func (g guestFiles) CreatePrivate(path string) (io.WriteCloser, error) {
+	file, err := g.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return nil, err
 	}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		_ = file.Chmod(0o600) // private while it is written; a file system without modes may refuse
-	}
+	_ = file.Chmod(0o600) // a file system without modes may refuse
 	return file, nil
+}
+
+func (g guestFiles) Overwrite(path string) (io.WriteCloser, error) {
+	return g.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 }
 
 type localFiles struct{}
@@ -56,8 +59,12 @@ func (localFiles) Chtimes(path string, accessed, modified time.Time) error {
 	return os.Chtimes(path, accessed, modified)
 }
 
-func (localFiles) Write(path string) (io.WriteCloser, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+func (localFiles) CreatePrivate(path string) (io.WriteCloser, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+func (localFiles) Overwrite(path string) (io.WriteCloser, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 }
 
 func (localFiles) ReadDir(path string) ([]fs.FileInfo, error) {
