@@ -1,8 +1,6 @@
 package layout
 
 import (
-	"encoding/xml"
-	"errors"
 	"fmt"
 
 	"libvirt.org/go/libvirtxml"
@@ -97,20 +95,4 @@ func (m *Machine) setSysInfo(domain *libvirtxml.Domain) {
 		}}}}
 	case KindDiscovery:
 	}
-}
-
-// mergeUserXML relies on how XML is decoded into a value that is filled in
-// already: repeatable elements are added, and single ones merged.
-func mergeUserXML(domain *libvirtxml.Domain, text string) error {
-	if text == "" {
-		return nil
-	}
-	name, uuid := domain.Name, domain.UUID
-	if err := xml.Unmarshal([]byte(text), domain); err != nil {
-		return fmt.Errorf("libvirt cannot take it: %w", err)
-	}
-	if domain.Name != name || domain.UUID != uuid {
-		return errors.New("it sets <name> or <uuid>, which virtspace chooses: remove them")
-	}
-	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/virtspace/virtspace/spec"
 )
@@ -30,7 +31,11 @@ type guestSubnet struct {
 	Address netip.Prefix `json:"address,omitzero"`
 	Gateway netip.Addr   `json:"gateway,omitzero"`
 	DNS     []netip.Addr `json:"dns_nameservers,omitempty"`
+	Metric  int          `json:"metric,omitempty"`
 }
+
+// fallbackMetric ranks a route behind those that any renderer makes by default.
+const fallbackMetric = 2000
 
 // networkConfig is nil where cloud-init's default, DHCP on the one NIC, is right.
 func (s *seat) networkConfig(facts Facts, network *projectNetwork) ([]byte, error) {
@@ -39,10 +44,18 @@ func (s *seat) networkConfig(facts Facts, network *projectNetwork) ([]byte, erro
 	}
 	config := networkConfig{Version: 1}
 	needed := len(s.group.NICs) > 1
+	// Default routes of equal rank clash, so the first gateway that is stated wins, or else the first NIC.
+	outward := max(0, slices.IndexFunc(s.group.NICs, func(nic spec.NIC) bool { return nic.Gateway.IsValid() }))
 	for i, wanted := range s.wantedNICs() {
 		subnet, err := guestSubnetOf(wanted, s.nics[i], facts, network)
 		if err != nil {
 			return nil, err
+		}
+		if i != outward && !wanted.Gateway.IsValid() {
+			subnet.Gateway = netip.Addr{}
+		}
+		if i != outward && (subnet.Type == "dhcp" || subnet.Gateway.IsValid()) {
+			subnet.Metric = fallbackMetric + i
 		}
 		needed = needed || subnet.Address.IsValid() || len(subnet.DNS) > 0 || wanted.VLAN != 0 || wanted.MTU != 0
 		device := guestDevice{Type: "physical", Name: fmt.Sprintf("eth%d", i), MAC: s.nics[i].MAC, MTU: wanted.MTU}
