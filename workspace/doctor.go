@@ -34,11 +34,16 @@ type Check struct {
 	Fix     string  `json:"fix,omitempty"`
 }
 
+const readDaemonLog = "see the daemon's log with `journalctl -u libvirtd -u virtqemud`"
+
 func passed(name, detail string) Check { return Check{name, VerdictOK, detail, ""} }
 
-// failedWith splits an error that names its fix on a line of its own.
+// failedWith splits an error that ends with its fix: on a line of its own, or after a colon.
 func failedWith(name string, err error) Check {
-	detail, fix, _ := strings.Cut(err.Error(), "\nfix: ")
+	detail, fix, found := strings.Cut(err.Error(), "\nfix: ")
+	if !found {
+		detail, fix, _ = strings.Cut(detail, ": ")
+	}
 	return Check{name, VerdictFail, detail, fix}
 }
 
@@ -59,14 +64,13 @@ func Doctor(ctx context.Context, config Config) []Check {
 		caps, err = c.host.Capabilities(ctx)
 	}
 	if err != nil {
-		return []Check{failedWith("daemon", err)}
+		return []Check{{"daemon", VerdictFail, err.Error(), readDaemonLog}}
 	}
 	checks := []Check{passed("daemon", fmt.Sprintf("libvirt %s on %s", version, caps.Arch))}
 	s, err := c.survey(ctx)
 	if err != nil {
-		check := failedWith("permissions", err)
-		check.Fix = "allow this user libvirt's API for domains, networks and pools, and start virtnetworkd and virtstoraged if the daemons are modular"
-		return append(checks, check)
+		return append(checks, Check{"permissions", VerdictFail, err.Error(),
+			"allow this user libvirt's API for domains, networks and pools, and start virtnetworkd and virtstoraged if the daemons are modular"})
 	}
 	checks = append(checks, passed("permissions", "domains, networks and pools can be read in full"))
 	if c.host.Session() {
@@ -74,7 +78,7 @@ func Doctor(ctx context.Context, config Config) []Check {
 	}
 	checks = append(checks, c.checkMachines(ctx, caps)...)
 	checks = append(checks, c.checkPool(s)...)
-	return append(checks, c.checkSubnets(s), c.checkFirewall(ctx), c.checkAgent(layout.ArchOf(caps.Arch)))
+	return append(checks, c.checkSubnets(s), c.checkFirewall(ctx, version), c.checkAgent(layout.ArchOf(caps.Arch)))
 }
 
 func (c *Client) checkMachines(ctx context.Context, caps libvirt.Capabilities) []Check {
@@ -89,7 +93,7 @@ func (c *Client) checkMachines(ctx context.Context, caps libvirt.Capabilities) [
 	}
 	support, err := c.host.MachineSupport(ctx, arch, machineType, domainType)
 	if err != nil {
-		return []Check{kvm, failedWith("firmware", err)}
+		return []Check{kvm, {"firmware", VerdictFail, err.Error(), readDaemonLog}}
 	}
 	nesting := passed("nesting", "guests can run guests")
 	if !support.Nested {
@@ -161,8 +165,7 @@ func (c *Client) checkAgent(arch spec.Arch) Check {
 		err = found.require(arch)
 	}
 	if err != nil {
-		detail, fix, _ := strings.Cut(err.Error(), ": ")
-		return Check{"agent", VerdictFail, detail, fix}
+		return failedWith("agent", err)
 	}
 	return passed("agent", fmt.Sprintf("for %s, in %s", strings.Join(slices.Sorted(maps.Keys(found.agents)), " and "), found.dir))
 }

@@ -61,9 +61,10 @@ type firewallFacts struct {
 	// forwardChain is the output of `iptables -S FORWARD`, which only root gets.
 	forwardChain, ufwConfig, networkConfig string
 	docker, canFilter, hasDnsmasq          bool
+	libvirtVersion                         string
 }
 
-func (c *Client) checkFirewall(ctx context.Context) Check {
+func (c *Client) checkFirewall(ctx context.Context, libvirtVersion string) Check {
 	if !c.host.Local() {
 		return Check{"firewall", VerdictSkipped, "the host's rules cannot be seen from here", "run `virtspace doctor` on the host"}
 	}
@@ -75,6 +76,7 @@ func (c *Client) checkFirewall(ctx context.Context) Check {
 	facts := firewallFacts{
 		ufwConfig: text("/etc/ufw/ufw.conf"), networkConfig: text("/etc/libvirt/network.conf"), docker: noDocker == nil,
 		canFilter: systemProgram("iptables") != "" || systemProgram("nft") != "", hasDnsmasq: systemProgram("dnsmasq") != "",
+		libvirtVersion: libvirtVersion,
 	}
 	if iptables := systemProgram("iptables"); iptables != "" {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -100,14 +102,18 @@ func (f firewallFacts) judge() Check {
 		return strings.Contains("\n"+strings.ReplaceAll(config, " ", ""), "\n"+line)
 	}
 	// libvirt's iptables rules come first in the chain; those that it makes with nftables cannot overrule it.
-	exempt := strings.Contains(f.forwardChain, "LIBVIRT_FW") || setting(f.networkConfig, `firewall_backend="iptables"`)
-	const useIPTables = "set firewall_backend = \"iptables\" in /etc/libvirt/network.conf (libvirt 10.4 and later) and restart libvirt; "
+	var major, minor int
+	_, _ = fmt.Sscanf(f.libvirtVersion, "%d.%d", &major, &minor) // Host.Version wrote it
+	onlyIPTables := major < 10 || major == 10 && minor < 4
+	exempt := onlyIPTables || strings.Contains(f.forwardChain, "LIBVIRT_FW") || setting(f.networkConfig, `firewall_backend="iptables"`)
+	const useIPTables = "set firewall_backend = \"iptables\" in /etc/libvirt/network.conf and restart libvirt; "
 	switch {
 	case !f.hasDnsmasq:
 		return Check{name, VerdictFail, "dnsmasq is not installed, so networks cannot start", "install it (Debian, Ubuntu: dnsmasq-base)"}
 	case !f.canFilter:
 		return Check{name, VerdictFail, "neither iptables nor nft is installed, so networks cannot start", "install iptables"}
 	case exempt:
+		return passed(name, "libvirt uses iptables, where its rules come before those of ufw and Docker")
 	case setting(f.ufwConfig, "ENABLED=yes"):
 		return Check{name, VerdictWarn, "ufw is on, and may drop the guests' DHCP, DNS and forwarded traffic",
 			useIPTables + "or run `sudo ufw allow in on virbr+` and `sudo ufw route allow in on virbr+`"}

@@ -50,7 +50,9 @@ func (c *Client) Images(ctx context.Context) ([]Image, error) {
 	}
 	images, err := c.storedImages(ctx, s)
 	for _, name := range slices.Sorted(maps.Keys(c.catalogue)) {
-		if !slices.ContainsFunc(images, func(i Image) bool { return slices.Contains(i.Sources, name) }) {
+		if !slices.ContainsFunc(images, func(i Image) bool {
+			return slices.ContainsFunc(i.Sources, func(source string) bool { return strings.EqualFold(source, name) })
+		}) {
 			images = append(images, Image{Name: name, Kind: "catalogue", Arch: strings.Join(slices.Sorted(maps.Keys(c.catalogue[name])), ","), UsedBy: []string{}})
 		}
 	}
@@ -150,7 +152,9 @@ func (c *Client) RemoveImages(ctx context.Context, names []string, review Review
 		for _, name := range names {
 			matches := slices.DeleteFunc(slices.Clone(images), func(i Image) bool {
 				absolute, _ := filepath.Abs(name) // without a working folder it matches nothing
-				return i.ID != name && i.Volume != name && !slices.Contains(i.Sources, redact.URL(name)) && !slices.Contains(i.Sources, absolute)
+				return i.ID != name && i.Volume != name && !slices.ContainsFunc(i.Sources, func(source string) bool {
+					return source == redact.URL(name) || source == absolute || !strings.Contains(name, "/") && strings.EqualFold(source, name)
+				})
 			})
 			if len(matches) == 0 {
 				return nil, fmt.Errorf("the host has no image %q: see `virtspace image ls`", redact.URL(name))
@@ -160,7 +164,9 @@ func (c *Client) RemoveImages(ctx context.Context, names []string, review Review
 					return nil, fmt.Errorf("image %s (id %s) is in use by %s: take that down first", match.Name, match.ID, strings.Join(match.UsedBy, ", "))
 				}
 			}
-			chosen = append(chosen, matches...)
+			chosen = append(chosen, slices.DeleteFunc(matches, func(match Image) bool {
+				return slices.ContainsFunc(chosen, func(i Image) bool { return i.content == match.content })
+			})...)
 		}
 		return chosen, nil
 	})

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/libvirt"
@@ -65,6 +66,12 @@ func (p *planner) checkMachine(ctx context.Context, m *layout.Machine) error {
 	case len(m.Spec.PCI) > 0 && !p.caps.IOMMU:
 		return errors.New("PCI passthrough needs an IOMMU, and the host has none: turn on VT-d or AMD-Vi, and boot it with intel_iommu=on")
 	}
+	for _, mount := range m.Spec.Mounts {
+		// libvirt escapes it in a way that virtiofsd does not read.
+		if strings.Contains(mount.Source, ",") {
+			return fmt.Errorf("mounts: virtiofsd cannot take the comma in %s: name a symbolic link to that folder", mount.Source)
+		}
+	}
 	if err := p.checkLocalPaths(m); err != nil {
 		return err
 	}
@@ -110,7 +117,7 @@ func (p *planner) checkLocalPaths(m *layout.Machine) error {
 		if nic.Bridge == "" {
 			continue
 		}
-		if _, err := net.InterfaceByName(nic.Bridge); err != nil {
+		if _, err := os.Stat(filepath.Join("/sys/class/net", nic.Bridge, "bridge")); errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("the host has no bridge %q: see `ip link show type bridge`", nic.Bridge)
 		}
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/hex"
 	"os"
 	"strings"
 
@@ -82,7 +81,7 @@ func (a *app) imagePullCommand() *cobra.Command {
 		if *arch != "" && spec.Arch(*arch) != spec.AMD64 && spec.Arch(*arch) != spec.ARM64 {
 			return usageError(command, "--arch takes amd64 or arm64")
 		}
-		if sum, err := hex.DecodeString(*digest); err != nil || len(sum) != 0 && len(sum) != 32 {
+		if !isDigest(*digest) {
 			return usageError(command, "--sha256 takes 64 hex digits")
 		}
 		dir, err := os.Getwd()

@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/url"
 	"os"
@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/viper"
 
 	"github.com/virtspace/virtspace/internal/redact"
+	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )
 
@@ -27,17 +28,31 @@ type settings struct {
 	Jump     string                                         `mapstructure:"jump" json:"jump"`
 	AgentDir string                                         `mapstructure:"agent_dir" json:"agent_dir"`
 	Images   map[string]map[string]workspace.CatalogueEntry `mapstructure:"images" json:"images"`
-	// Sources says where each plain setting comes from.
+	// Sources says where each setting comes from.
 	Sources map[string]string `mapstructure:"-" json:"sources"`
 }
 
 // plainSettings maps each setting but images to its flag, if it has one.
 var plainSettings = map[string]string{"uri": "connect", "pool": "pool", "jump": "", "agent_dir": ""}
 
+func (s settings) plain() map[string]string {
+	return map[string]string{"uri": s.URI, "pool": s.Pool, "jump": s.Jump, "agent_dir": s.AgentDir}
+}
+
+// systemSettingsFile is a variable for the tests.
+var systemSettingsFile = "/etc/virtspace/config.yaml"
+
 // settingsFiles are in rising order of precedence.
 func settingsFiles() []string {
-	home, _ := os.UserHomeDir()
-	return []string{"/etc/virtspace/config.yaml", filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "virtspace", "config.yaml")}
+	folder := os.Getenv("XDG_CONFIG_HOME")
+	if home, err := os.UserHomeDir(); folder == "" && err == nil {
+		folder = filepath.Join(home, ".config")
+	}
+	// A relative folder would let a checkout choose the host and the agent.
+	if !filepath.IsAbs(folder) {
+		return []string{systemSettingsFile}
+	}
+	return []string{systemSettingsFile, filepath.Join(folder, "virtspace", "config.yaml")}
 }
 
 // newViper does not split keys at dots, which names such as ubuntu-24.04 have.
@@ -57,17 +72,25 @@ func (a *app) settings() (settings, error) {
 	if os.Getenv("LIBVIRT_DEFAULT_URI") != "" {
 		sources["uri"] = "LIBVIRT_DEFAULT_URI"
 	}
+	images := map[string]map[string]workspace.CatalogueEntry{}
 	for _, path := range settingsFiles() {
 		file, err := readSettingsFile(path)
-		if err == nil {
-			err = v.MergeConfigMap(file.AllSettings())
-		}
 		if err != nil {
 			return settings{}, fmt.Errorf("%s: %w", path, err)
 		}
-		for key := range plainSettings {
-			if file.IsSet(key) {
+		for key, value := range file.plain() {
+			if value != "" {
+				v.SetDefault(key, value)
 				sources[key] = path
+			}
+		}
+		// An entry is replaced whole: one file's digest does not fit another's URL.
+		for name, arches := range file.Images {
+			if images[name] == nil {
+				images[name] = map[string]workspace.CatalogueEntry{}
+			}
+			for arch, entry := range arches {
+				images[name][arch], sources["images."+name+"."+arch] = entry, path
 			}
 		}
 	}
@@ -84,7 +107,7 @@ func (a *app) settings() (settings, error) {
 			sources[key] = "--" + flagName
 		}
 	}
-	result := settings{Sources: sources, Images: map[string]map[string]workspace.CatalogueEntry{}}
+	result := settings{Sources: sources, Images: images}
 	if err := v.Unmarshal(&result); err != nil {
 		return result, err
 	}
@@ -95,38 +118,62 @@ func (a *app) settings() (settings, error) {
 }
 
 // readSettingsFile returns no settings for a file that is not there.
-func readSettingsFile(path string) (*viper.Viper, error) {
+func readSettingsFile(path string) (read settings, err error) {
+	if _, err := os.Stat(path); err != nil {
+		return read, nil //nolint:nilerr // a folder that cannot be entered, such as somebody else's home, holds no settings of this user's
+	}
 	file := newViper()
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return file, nil
-	}
-	if _, statErr := os.Stat(path); statErr != nil { // such as a home folder that belongs to somebody else
-		return file, nil //nolint:nilerr // a folder that cannot be entered holds no settings of this user's
-	}
-	if err == nil {
-		err = file.ReadConfig(bytes.NewReader(data))
-	}
-	if err != nil {
-		return nil, err
+	file.SetConfigFile(path)
+	if err := file.ReadInConfig(); err != nil {
+		return read, err
 	}
 	for key := range file.AllSettings() {
 		if _, plain := plainSettings[key]; !plain && key != "images" {
-			return nil, fmt.Errorf("%q is not a setting: they are %s and images", key, strings.Join(slices.Sorted(maps.Keys(plainSettings)), ", "))
+			return read, fmt.Errorf("%q is not a setting: they are %s and images", key, strings.Join(slices.Sorted(maps.Keys(plainSettings)), ", "))
 		}
 	}
-	var read settings
 	if err := file.UnmarshalExact(&read); err != nil {
-		return nil, fmt.Errorf("%w\nan image is written as `images: {NAME: {amd64: {url: …, sha256: …}}}`", err)
+		return read, fmt.Errorf("%w\nan image is written as `images: {NAME: {amd64: {url: …, sha256: …}}}`, and every other setting as text", err)
 	}
 	for name, arches := range read.Images {
 		for arch, entry := range arches {
-			if arch != "amd64" && arch != "arm64" || entry.URL == "" {
-				return nil, fmt.Errorf("images.%s.%s: write amd64 or arm64, with a url below it", name, arch)
+			if err := checkCatalogueEntry(name, arch, entry); err != nil {
+				return read, fmt.Errorf("images.%s.%s: %w", name, arch, err)
 			}
+			entry.SHA256 = strings.ToLower(entry.SHA256)
+			arches[arch] = entry
 		}
 	}
-	return file, nil
+	if inHome, ok := strings.CutPrefix(read.AgentDir, "~/"); ok {
+		read.AgentDir = filepath.Join(os.Getenv("HOME"), inHome)
+	} else if read.AgentDir != "" && !filepath.IsAbs(read.AgentDir) {
+		read.AgentDir = filepath.Join(filepath.Dir(path), read.AgentDir)
+	}
+	return read, nil
+}
+
+func checkCatalogueEntry(name, arch string, entry workspace.CatalogueEntry) error {
+	isURL := func(text string) bool {
+		source, err := spec.ParseSource(text, "/")
+		return err == nil && source.URL != ""
+	}
+	switch source, err := spec.ParseSource(name, "/"); {
+	case err != nil || source.Name == "":
+		return errors.New("a manifest would not read this as an image's name: choose one like debian-13")
+	case spec.Arch(arch) != spec.AMD64 && spec.Arch(arch) != spec.ARM64:
+		return errors.New("write amd64 or arm64, with a url below it")
+	case !isURL(entry.URL), entry.ChecksumURL != "" && !isURL(entry.ChecksumURL):
+		return errors.New("url, and checksum_url if it is given, must start with https:// or http://")
+	case !isDigest(entry.SHA256):
+		return errors.New("sha256 takes 64 hex digits")
+	}
+	return nil
+}
+
+// isDigest accepts a SHA-256 digest, or none.
+func isDigest(text string) bool {
+	sum, err := hex.DecodeString(text)
+	return err == nil && (len(sum) == 0 || len(sum) == sha256.Size)
 }
 
 func (a *app) config() (workspace.Config, error) {
@@ -153,14 +200,15 @@ func (a *app) configCommand() *cobra.Command {
 			s.URI = uri.Redacted()
 		}
 		rows := [][]string{{"SETTING", "VALUE", "FROM"}}
-		for _, setting := range [][2]string{{"uri", s.URI}, {"pool", s.Pool}, {"jump", s.Jump}, {"agent_dir", s.AgentDir}} {
-			rows = append(rows, []string{setting[0], setting[1], s.Sources[setting[0]]})
+		for _, key := range slices.Sorted(maps.Keys(plainSettings)) {
+			rows = append(rows, []string{key, s.plain()[key], s.Sources[key]})
 		}
 		for _, name := range slices.Sorted(maps.Keys(s.Images)) {
 			for _, arch := range slices.Sorted(maps.Keys(s.Images[name])) {
 				entry := s.Images[name][arch]
 				entry.URL, entry.ChecksumURL = redact.URL(entry.URL), redact.URL(entry.ChecksumURL)
-				s.Images[name][arch], rows = entry, append(rows, []string{"images." + name + "." + arch, entry.URL, "a settings file"})
+				key := "images." + name + "." + arch
+				s.Images[name][arch], rows = entry, append(rows, []string{key, entry.URL, s.Sources[key]})
 			}
 		}
 		return printResult(a, *asJSON, s, rows)
