@@ -18,9 +18,9 @@ import (
 // checkHost refuses, before anything is made, what the host cannot run.
 func (p *planner) checkHost(ctx context.Context, w *work) error {
 	if w.layout.Network != nil && p.host.Session() {
-		return errors.New("a session daemon cannot make networks\nfix: use qemu:///system, or put `network: {bridge: virbr0}` in the manifest " +
-			"and `allow virbr0` in /etc/qemu/bridge.conf (qemu-bridge-helper must be setuid)")
+		return errors.New("a session daemon cannot make networks\nfix: use qemu:///system, or put `network: {bridge: virbr0}` in the manifest and " + bridgeHelperFix("virbr0"))
 	}
+	p.warnOfBridgeHelper(w)
 	taken := map[string]bool{}
 	for _, domain := range w.survey.domains {
 		taken[domain.Config.Name] = true
@@ -45,6 +45,28 @@ func (p *planner) checkHost(ctx context.Context, w *work) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func bridgeHelperFix(bridge string) string {
+	return "`allow " + bridge + "` in /etc/qemu/bridge.conf (qemu-bridge-helper must be setuid)"
+}
+
+// warnOfBridgeHelper goes by whether the helper has a list at all, since only root may be able to read it.
+func (p *planner) warnOfBridgeHelper(w *work) {
+	if !p.host.Session() || !p.host.Local() {
+		return
+	}
+	for _, list := range []string{"/etc/qemu/bridge.conf", "/etc/qemu-kvm/bridge.conf"} {
+		if _, err := os.Stat(list); !errors.Is(err, fs.ErrNotExist) {
+			return
+		}
+	}
+	for _, m := range w.layout.Machines {
+		if at := slices.IndexFunc(m.Record.NICs, func(nic layout.NIC) bool { return nic.Bridge != "" }); at >= 0 {
+			p.warn("", "a session daemon's guests cannot start on a bridge until you put "+bridgeHelperFix(m.Record.NICs[at].Bridge))
+			return
+		}
+	}
 }
 
 var emulatorPackages = map[spec.Arch]string{spec.AMD64: "qemu-system-x86", spec.ARM64: "qemu-system-arm"}
