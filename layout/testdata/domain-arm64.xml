@@ -1,0 +1,96 @@
+<domain type="qemu">
+  <name>lab.dev</name>
+  <uuid>37dd911e-8f28-5b99-8783-20b172a1e67c</uuid>
+  <memory unit="KiB">2097152</memory>
+  <vcpu>2</vcpu>
+  <sysinfo type="smbios">
+    <system>
+      <entry name="serial">ds=nocloud</entry>
+    </system>
+  </sysinfo>
+  <os firmware="efi">
+    <type arch="aarch64" machine="virt">hvm</type>
+    <firmware>
+      <feature enabled="no" name="enrolled-keys"></feature>
+      <feature enabled="no" name="secure-boot"></feature>
+    </firmware>
+    <smbios mode="sysinfo"></smbios>
+  </os>
+  <features>
+    <acpi></acpi>
+  </features>
+  <cpu mode="custom">
+    <model>cortex-a72</model>
+  </cpu>
+  <clock offset="utc"></clock>
+  <on_reboot>restart</on_reboot>
+  <devices>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="qcow2" error_policy="enospace" discard="unmap"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.root.qcow2"></source>
+      <target dev="vda" bus="virtio"></target>
+      <serial>vs-root</serial>
+      <boot order="1"></boot>
+      <alias name="ua-virtspace-root"></alias>
+    </disk>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="raw"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.seed.iso"></source>
+      <target dev="vdb" bus="virtio"></target>
+      <readonly></readonly>
+      <serial>vs-seed</serial>
+      <alias name="ua-virtspace-seed"></alias>
+    </disk>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="raw"></driver>
+      <source file="/pool/tools.iso"></source>
+      <target dev="vdc" bus="virtio"></target>
+      <readonly></readonly>
+      <serial>vs-tools</serial>
+      <alias name="ua-virtspace-tools"></alias>
+    </disk>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="raw"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.settings.raw"></source>
+      <target dev="vdd" bus="virtio"></target>
+      <readonly></readonly>
+      <serial>vs-settings</serial>
+      <alias name="ua-virtspace-settings"></alias>
+    </disk>
+    <controller type="usb" model="qemu-xhci"></controller>
+    <interface type="network">
+      <mac address="52:74:32:65:50:e6"></mac>
+      <source network="virtspace-lab"></source>
+      <model type="virtio"></model>
+      <rom enabled="no"></rom>
+      <alias name="ua-virtspace-nic-0"></alias>
+    </interface>
+    <serial type="pty">
+      <log file="/pool/vs1.lab.dev.11e24e2d936f.console.log" append="off"></log>
+    </serial>
+    <console type="pty">
+      <target type="serial"></target>
+      <log file="/pool/vs1.lab.dev.11e24e2d936f.console.log" append="off"></log>
+    </console>
+    <console type="pty">
+      <target type="virtio"></target>
+    </console>
+    <console type="pty">
+      <target type="virtio"></target>
+      <alias name="ua-virtspace-agent"></alias>
+    </console>
+    <input type="tablet" bus="usb"></input>
+    <input type="keyboard" bus="usb"></input>
+    <tpm model="tpm-tis">
+      <backend type="emulator" version="2.0"></backend>
+    </tpm>
+    <graphics type="vnc" autoport="yes" listen="127.0.0.1"></graphics>
+    <video>
+      <model type="virtio"></model>
+    </video>
+    <memballoon model="virtio"></memballoon>
+    <rng model="virtio">
+      <backend model="random">/dev/urandom</backend>
+    </rng>
+  </devices>
+</domain>

@@ -1,0 +1,82 @@
+<domain type="kvm">
+  <name>lab.dev</name>
+  <uuid>37dd911e-8f28-5b99-8783-20b172a1e67c</uuid>
+  <memory unit="KiB">8388608</memory>
+  <vcpu>2</vcpu>
+  <os>
+    <type arch="x86_64" machine="q35">hvm</type>
+    <bios useserial="yes"></bios>
+  </os>
+  <features>
+    <acpi></acpi>
+    <apic></apic>
+  </features>
+  <cpu mode="host-passthrough"></cpu>
+  <clock offset="utc"></clock>
+  <on_reboot>restart</on_reboot>
+  <devices>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="qcow2" error_policy="enospace" discard="unmap"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.root.qcow2"></source>
+      <target dev="vda" bus="virtio"></target>
+      <serial>vs-root</serial>
+      <boot order="1"></boot>
+      <alias name="ua-virtspace-root"></alias>
+    </disk>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="raw"></driver>
+      <source file="/pool/tools.iso"></source>
+      <target dev="vdb" bus="virtio"></target>
+      <readonly></readonly>
+      <serial>vs-tools</serial>
+      <alias name="ua-virtspace-tools"></alias>
+    </disk>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="raw"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.settings.raw"></source>
+      <target dev="vdc" bus="virtio"></target>
+      <readonly></readonly>
+      <serial>vs-settings</serial>
+      <alias name="ua-virtspace-settings"></alias>
+    </disk>
+    <disk type="file" device="cdrom">
+      <driver name="qemu" type="raw"></driver>
+      <source file="/pool/image"></source>
+      <target dev="sda" bus="sata"></target>
+      <readonly></readonly>
+      <boot order="2"></boot>
+      <alias name="ua-virtspace-installer"></alias>
+    </disk>
+    <controller type="usb" model="qemu-xhci"></controller>
+    <interface type="network">
+      <mac address="52:74:32:65:50:e6"></mac>
+      <source network="virtspace-lab"></source>
+      <model type="virtio"></model>
+      <rom enabled="no"></rom>
+      <alias name="ua-virtspace-nic-0"></alias>
+    </interface>
+    <serial type="pty">
+      <log file="/pool/vs1.lab.dev.11e24e2d936f.console.log" append="off"></log>
+    </serial>
+    <console type="pty">
+      <target type="serial"></target>
+      <log file="/pool/vs1.lab.dev.11e24e2d936f.console.log" append="off"></log>
+    </console>
+    <console type="pty">
+      <target type="virtio"></target>
+    </console>
+    <console type="pty">
+      <target type="virtio"></target>
+      <alias name="ua-virtspace-agent"></alias>
+    </console>
+    <input type="tablet" bus="usb"></input>
+    <graphics type="vnc" autoport="yes" listen="127.0.0.1"></graphics>
+    <video>
+      <model type="vga"></model>
+    </video>
+    <memballoon model="virtio"></memballoon>
+    <rng model="virtio">
+      <backend model="random">/dev/urandom</backend>
+    </rng>
+  </devices>
+</domain>

@@ -1,0 +1,75 @@
+<domain type="kvm">
+  <name>lab.dev</name>
+  <uuid>37dd911e-8f28-5b99-8783-20b172a1e67c</uuid>
+  <memory unit="KiB">2097152</memory>
+  <vcpu>2</vcpu>
+  <sysinfo type="smbios">
+    <system>
+      <entry name="serial">ds=nocloud</entry>
+    </system>
+  </sysinfo>
+  <os>
+    <type arch="x86_64" machine="q35">hvm</type>
+    <bios useserial="yes"></bios>
+    <smbios mode="sysinfo"></smbios>
+  </os>
+  <features>
+    <acpi></acpi>
+    <apic></apic>
+  </features>
+  <cpu mode="host-passthrough"></cpu>
+  <clock offset="utc"></clock>
+  <on_reboot>restart</on_reboot>
+  <devices>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="qcow2" error_policy="enospace" discard="unmap"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.root.qcow2"></source>
+      <target dev="vda" bus="virtio"></target>
+      <serial>vs-root</serial>
+      <boot order="1"></boot>
+      <alias name="ua-virtspace-root"></alias>
+    </disk>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="qcow2" error_policy="enospace" discard="unmap"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.data-data.qcow2"></source>
+      <target dev="vdb" bus="virtio"></target>
+      <serial>data</serial>
+      <alias name="ua-virtspace-disk-data"></alias>
+    </disk>
+    <disk type="file" device="disk">
+      <driver name="qemu" type="raw"></driver>
+      <source file="/pool/vs1.lab.dev.11e24e2d936f.seed.iso"></source>
+      <target dev="vdc" bus="virtio"></target>
+      <readonly></readonly>
+      <serial>vs-seed</serial>
+      <alias name="ua-virtspace-seed"></alias>
+    </disk>
+    <controller type="usb" model="none"></controller>
+    <interface type="bridge">
+      <mac address="52:5c:fc:fc:7d:09"></mac>
+      <source bridge="br0"></source>
+      <model type="virtio"></model>
+      <mtu size="9000"></mtu>
+      <rom enabled="no"></rom>
+      <alias name="ua-virtspace-nic-0"></alias>
+    </interface>
+    <interface type="network">
+      <mac address="52:4b:0b:f7:5e:65"></mac>
+      <source network="virtspace-lab"></source>
+      <model type="virtio"></model>
+      <rom enabled="no"></rom>
+      <alias name="ua-virtspace-nic-1"></alias>
+    </interface>
+    <serial type="pty">
+      <log file="/pool/vs1.lab.dev.11e24e2d936f.console.log" append="off"></log>
+    </serial>
+    <console type="pty">
+      <target type="serial"></target>
+      <log file="/pool/vs1.lab.dev.11e24e2d936f.console.log" append="off"></log>
+    </console>
+    <memballoon model="virtio"></memballoon>
+    <rng model="virtio">
+      <backend model="random">/dev/urandom</backend>
+    </rng>
+  </devices>
+</domain>

@@ -1,0 +1,69 @@
+package libvirt
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"libvirt.org/go/libvirtxml"
+)
+
+func TestWhetherKVMWorks(t *testing.T) {
+	const vmx, unknown = "<feature name='vmx'/>", "unknown"
+	for name, c := range map[string]struct{ arch, features, expanded, offered, want string }{
+		"Intel":                      {"x86_64", vmx, "", "kvm", ""},
+		"AMD, whose model has svm":   {"x86_64", "", "<feature policy='require' name='svm'/>", "kvm", ""},
+		"a CPU that libvirt lacks":   {"x86_64", "", unknown, "kvm", ""},
+		"Arm":                        {"aarch64", "", "", "kvm", ""},
+		"offered, and cannot work":   {"x86_64", "", "<feature policy='require' name='sse'/>", "kvm", "neither vmx nor svm"},
+		"turned off in the outer VM": {"x86_64", "", "<feature policy='disable' name='svm'/>", "kvm", "neither vmx nor svm"},
+		"no device":                  {"x86_64", vmx, "", "qemu", "/dev/kvm"},
+	} {
+		var parsed libvirtxml.Caps
+		err := parsed.Unmarshal(fmt.Sprintf(`<capabilities><host><cpu><arch>%s</arch>%s</cpu><iommu support='yes'/></host>
+			<guest><arch name='i686'><domain type='kvm'/></arch></guest><guest><arch name='%[1]s'><domain type='%[3]s'/></arch></guest></capabilities>`,
+			c.arch, c.features, c.offered))
+		if err != nil {
+			t.Fatal(err)
+		}
+		caps, err := interpretCapabilities(&parsed, func(string) (string, error) {
+			if c.expanded == unknown {
+				return "", errors.New("unknown model")
+			}
+			return "<cpu>" + c.expanded + "</cpu>", nil
+		})
+		if err != nil || !strings.Contains(caps.NoKVM, c.want) || (c.want == "") != (caps.NoKVM == "") || !caps.IOMMU || fmt.Sprint(caps.Emulators) != "[i686 "+c.arch+"]" {
+			t.Errorf("%s: got %+v, %v", name, caps, err)
+		}
+	}
+	if _, err := interpretCapabilities(new(libvirtxml.Caps), nil); err == nil {
+		t.Error("a host without a CPU is accepted")
+	}
+}
+
+func TestWhatAMachineMayHave(t *testing.T) {
+	cpu := func(policy string) string {
+		return "<cpu><mode name='host-model' supported='yes'><feature policy='" + policy + "' name='vmx'/></mode></cpu>"
+	}
+	for text, want := range map[string]MachineSupport{
+		"":                                       {},
+		"<vcpu max='255'/>":                      {MaxCPUs: 255},
+		"<domain>kvm</domain>" + cpu("require"):  {Nested: true},
+		"<domain>kvm</domain>" + cpu("disable"):  {},
+		"<domain>qemu</domain>" + cpu("require"): {},
+		"<os><enum name='firmware'><value>efi</value></enum><loader><enum name='secure'><value>no</value></enum></loader></os>":  {UEFI: true},
+		"<os><enum name='firmware'><value>efi</value></enum><loader><enum name='secure'><value>yes</value></enum></loader></os>": {UEFI: true, SecureBoot: true},
+		"<devices><tpm><enum name='backendModel'><value>passthrough</value></enum></tpm></devices>":                              {},
+		"<devices><tpm><enum name='backendModel'><value>emulator</value></enum></tpm></devices>":                                 {TPM: true},
+		"<devices/>": {TPM: true},
+	} {
+		var caps libvirtxml.DomainCaps
+		if err := caps.Unmarshal("<domainCapabilities>" + text + "</domainCapabilities>"); err != nil {
+			t.Fatal(err)
+		}
+		if got := interpretDomainCapabilities(&caps); got != want {
+			t.Errorf("%s: got %+v, want %+v", text, got, want)
+		}
+	}
+}
