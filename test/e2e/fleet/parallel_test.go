@@ -1,0 +1,66 @@
+//go:build e2e
+
+package fleet
+
+import (
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/virtspace/virtspace/test/harness"
+)
+
+func atOnce(count int, run func(i int) harness.Result) []harness.Result {
+	results := make([]harness.Result, count)
+	var running sync.WaitGroup
+	for i := range results {
+		running.Go(func() { results[i] = run(i) })
+	}
+	running.Wait()
+	return results
+}
+
+func TestTenProjectsAtOnceShareOneBase(t *testing.T) {
+	t.Parallel()
+	if !harness.OwnLab(t) {
+		return
+	}
+	var projects []*harness.Project
+	for i := range 10 {
+		projects = append(projects, newProject(t, fmt.Sprint("ten-", i), "workspaces: {vm: {"+blank+"}}"))
+	}
+	subnets := map[netip.Prefix]bool{}
+	for i, result := range atOnce(10, func(i int) harness.Result { return projects[i].Run("up", "--no-start") }) {
+		result.OK(t)
+		projects[i].Converged()
+		subnets[netip.PrefixFrom(netip.MustParseAddr(projects[i].List()["vm"].IP), 24).Masked()] = true
+	}
+	equal(t, "the number of subnets", len(subnets), 10)
+	bases, _ := filepath.Glob(harness.PoolDir + "/vs1._.base.*.raw") // the pattern is well formed
+	equal(t, "the number of bases", len(bases), 1)
+	equal(t, "whether the base is the image", read(t, bases[0]) == diskImage("blank", 1<<20), true)
+	all := projects[0].OK("ls", "--all")
+	for _, p := range projects {
+		all.OK(t, p.Name)
+	}
+	for i, result := range atOnce(10, func(i int) harness.Result { return projects[i].Run("down", "--yes") }) {
+		result.OK(t)
+		projects[i].Gone()
+	}
+	noLocks(t)
+}
+
+func TestTwoUpsOfOneProject(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "twice", "workspaces: {vm: {"+blank+", count: 3}}")
+	for _, result := range atOnce(2, func(int) harness.Result { return p.Run("up", "--no-wait") }) {
+		result.OK(t)
+	}
+	p.Converged()
+	equal(t, "the number of volumes", len(volumes(p, "*", "*")), 3*4)
+	for name, status := range p.List() {
+		equal(t, "the state of "+name, status.State, "running")
+	}
+}

@@ -1,0 +1,108 @@
+//go:build e2e
+
+package fleet
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+const daemonSocket = "/run/libvirt/libvirt-sock"
+
+// mutating names the procedures of libvirt's remote protocol that change the host.
+var mutating = map[uint32]string{
+	9: "DomainCreate", 10: "DomainCreateXML", 11: "DomainDefineXML", 12: "DomainDestroy", 28: "DomainResume",
+	29: "DomainSetAutostart", 33: "DomainShutdown", 160: "DomainAttachDevice", 184: "DomainManagedSaveRemove",
+	185: "DomainSnapshotCreate", 192: "DomainRevertToSnapshot", 193: "DomainSnapshotDelete", 231: "DomainUndefine",
+	251: "DomainBlockResize", 264: "DomainSetMetadata", 267: "DomainPMWakeup",
+	39: "NetworkCreate", 41: "NetworkDefineXML", 42: "NetworkDestroy", 48: "NetworkSetAutostart", 49: "NetworkUndefine", 291: "NetworkUpdate",
+	77: "PoolDefineXML", 78: "PoolCreate", 90: "PoolSetAutostart",
+	93: "VolCreateXML", 94: "VolDelete", 125: "VolCreateXMLFrom", 208: "VolUpload", 260: "VolResize",
+}
+
+// proxy stands between one command and the lab's libvirtd.
+type proxy struct {
+	URI      string
+	listener net.Listener
+
+	mu          sync.Mutex
+	connections []net.Conn
+	calls       int
+}
+
+// newProxy passes everything on. Once the daemon has answered a mutating call,
+// and before the client hears of it, answered runs with that call's number,
+// from 1. If it returns false, every connection is cut for good.
+func newProxy(t *testing.T, answered func(number int, procedure string) bool) *proxy {
+	t.Helper()
+	dir, err := os.MkdirTemp("/run", "proxy") // a socket's path must be short
+	must(t, err)
+	path := filepath.Join(dir, "sock")
+	p := &proxy{URI: "qemu+unix:///system?socket=" + path}
+	p.listener, err = net.Listen("unix", path)
+	must(t, err)
+	t.Cleanup(p.cut)
+	go func() {
+		for {
+			client, err := p.listener.Accept()
+			if err != nil {
+				return
+			}
+			go p.serve(client, answered)
+		}
+	}()
+	return p
+}
+
+func (p *proxy) serve(client net.Conn, answered func(int, string) bool) {
+	defer client.Close()
+	daemon, err := net.Dial("unix", daemonSocket)
+	if err != nil {
+		return
+	}
+	defer daemon.Close()
+	p.mu.Lock()
+	p.connections = append(p.connections, client, daemon)
+	p.mu.Unlock()
+	go func() {
+		_, _ = io.Copy(daemon, client)
+		daemon.Close()
+	}()
+	// A packet starts with its length, program, version, procedure and type.
+	const headerLength, reply = 20, 1
+	for header := make([]byte, headerLength); ; {
+		if _, err := io.ReadFull(daemon, header); err != nil {
+			return
+		}
+		if name := mutating[binary.BigEndian.Uint32(header[12:])]; name != "" && binary.BigEndian.Uint32(header[16:]) == reply {
+			p.mu.Lock()
+			p.calls++
+			number := p.calls
+			p.mu.Unlock()
+			if !answered(number, name) {
+				p.cut()
+				return
+			}
+		}
+		if _, err := client.Write(header); err != nil {
+			return
+		}
+		if _, err := io.CopyN(client, daemon, int64(binary.BigEndian.Uint32(header)-headerLength)); err != nil {
+			return
+		}
+	}
+}
+
+func (p *proxy) cut() {
+	p.listener.Close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, connection := range p.connections {
+		connection.Close()
+	}
+}
