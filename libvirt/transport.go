@@ -127,13 +127,19 @@ func (t *transport) sockets() []string {
 // relayScript joins its standard streams to the daemon on the remote host.
 func (t *transport) relayScript() string {
 	if path := t.uri.Query().Get("socket"); path != "" {
-		return "exec nc -U " + openssh.Quote(path)
+		return netcat(path)
 	}
-	fallback := "exec nc -U " + systemSocketDir + "/libvirt-sock"
+	fallback := netcat(systemSocketDir + "/libvirt-sock")
 	if t.session {
 		fallback = "echo 'a remote session daemon needs virt-ssh-helper on that host' >&2"
 	}
 	return fmt.Sprintf("if command -v virt-ssh-helper >/dev/null; then exec virt-ssh-helper %s; else %s; fi", t.driverURI(), fallback)
+}
+
+// netcat passes on the end of its input, or the connection would outlive the
+// client, and with it its locks. OpenBSD's needs -N for that, which ncat lacks.
+func netcat(socket string) string {
+	return "exec nc $(nc -h 2>&1 | grep -q '^[[:space:]]*-N' && echo -N) -U " + openssh.Quote(socket)
 }
 
 // explain turns a failure to connect into its cause and its fix.
