@@ -8,13 +8,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
-// resendAfter covers requests that QEMU dropped because nobody was listening yet.
-const resendAfter = 500 * time.Millisecond
+const (
+	// resendAfter covers requests that were dropped because nobody was listening yet.
+	resendAfter = time.Second
+	// maxUnread, with the packet that ends the stream, stays below libvirtd's
+	// max_client_requests of 5. At that many waiting for a guest that does not
+	// read, the daemon misses the hang-up, and version 9 crashes at the next take-over.
+	maxUnread = 3
+)
 
 var (
 	// ErrSilent means that no answer came.
@@ -30,6 +38,8 @@ type Session struct {
 	stream    io.Closer
 	// closed ends both pumps; broken says that the stream has ended.
 	closed, broken chan struct{}
+	// unread are the ids of the requests sent after the last that was answered.
+	unread []string
 }
 
 // New starts a session, which owns the stream.
@@ -79,21 +89,28 @@ func (s *Session) Close() {
 
 // Call repeats a request until it is answered, or patience runs out.
 func (s *Session) Call(ctx context.Context, request protocol.Request, patience time.Duration) (protocol.Response, error) {
-	request.Version, request.ID = protocol.Version, rand.Text()[:12]
+	request.Version = protocol.Version
 	held := time.Duration(request.WaitMillis) * time.Millisecond
 	giveUp, resend := time.After(held+patience), time.NewTicker(held+resendAfter)
 	defer resend.Stop()
-	for outbox := s.requests; ; {
+	var sent []string
+	for due := true; ; {
+		var outbox chan<- protocol.Request
+		if due && len(s.unread) < maxUnread {
+			outbox, request.ID = s.requests, rand.Text()[:12]
+		}
 		if request.Op == protocol.OpSetClock {
 			request.UnixMillis = time.Now().UnixMilli()
 		}
 		select {
 		case outbox <- request:
-			outbox = nil
+			due, sent, s.unread = false, append(sent, request.ID), append(s.unread, request.ID)
 		case <-resend.C:
-			outbox = s.requests
+			due = true
 		case response := <-s.responses:
-			if response.ReplyTo == request.ID {
+			s.unread = s.unread[slices.Index(s.unread, response.ReplyTo)+1:]
+			// An agent that has just started is busy with the requests that piled up before.
+			if slices.Contains(sent, response.ReplyTo) && !strings.HasPrefix(response.Error, "the agent is busy") {
 				return checked(request.Op, response)
 			}
 		case <-giveUp:

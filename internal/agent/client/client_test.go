@@ -80,6 +80,36 @@ func TestACallAlwaysEnds(t *testing.T) {
 	}
 }
 
+func TestAGuestThatAnswersNothingIsSentLittle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := net.Pipe()
+		received := make(chan []byte)
+		go func() {
+			data, _ := io.ReadAll(theirs)
+			received <- data
+		}()
+		session := New(ours)
+		for range 2 {
+			_, _ = session.Call(t.Context(), protocol.Request{Op: protocol.OpPing}, time.Minute)
+		}
+		session.Close()
+		if got := strings.Count(string(<-received), `"ping"`); got != maxUnread {
+			t.Errorf("it got %d requests", got)
+		}
+	})
+}
+
+func TestABusyAgentIsAskedAgain(t *testing.T) {
+	next := protocol.Response{Error: "the agent is busy with too many requests: try again"}
+	_, err := askStatus(t, time.Minute, func(conn net.Conn, request protocol.Request) {
+		answering(next)(conn, request)
+		next = protocol.Response{Status: new(protocol.Status)}
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAnswersThatAreRefused(t *testing.T) {
 	for want, response := range map[string]protocol.Response{
 		"upgrade virtspace":     {Version: protocol.Version + 1, Status: new(protocol.Status)},
