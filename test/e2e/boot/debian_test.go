@@ -1,0 +1,98 @@
+//go:build e2e
+
+package boot
+
+import (
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/virtspace/virtspace/test/harness"
+)
+
+const awkwardValue = `it's "quoted", costs $5 or $(id), and \ has  spaces`
+
+const usersCloudConfig = `#cloud-config
+users:
+  - {name: alice, shell: /bin/bash}
+write_files:
+  - {path: /etc/written, content: "by write_files"}
+runcmd:
+  - echo by runcmd >/etc/ran
+`
+
+func TestDebianWithTheUsersOwnCloudConfig(t *testing.T) {
+	t.Parallel()
+	p := harness.NewProject(t, "debian", fmt.Sprintf(`
+workspaces:
+  dev:
+    image: @debian@
+    cpus: 1
+    memory: 768MiB
+    disk: 3GiB
+    user_data: ./cloud-config.yaml
+    agent:
+      env: {MixedCase: %q}
+      startup_script: cat /etc/ran >/run/seen; printf %%s "$MixedCase" >/run/value
+      ready: [{tcp: 22}, {command: test -s /run/value}]
+`, awkwardValue))
+	p.WriteFile("cloud-config.yaml", usersCloudConfig)
+	p.OK("up").OK(t, "dev: cloud-init", "dev: ready").Lacks(t, "warning: dev", "\x1b")
+	p.OK("ping").OK(t, "3/3 replies")
+	p.OK("ssh", "dev", "--", "env").OK(t, "MixedCase="+awkwardValue+"\n")
+
+	equal(t, "the guest's view",
+		p.Shell("dev", `id -un; sudo id -un; hostname; id -un alice; cat /etc/written; echo; cat /run/seen /run/value`),
+		"dev\nroot\ndev\nalice\nby write_files\nby runcmd\n"+awkwardValue)
+	checkExec(t, p)
+	checkAgentSize(t, p)
+	p.OK("logs", "dev", "--console").OK(t, "Cloud-init").Lacks(t, "\x1b")
+
+	before := harness.Virsh(t, "dumpxml", "debian.dev")
+	p.OK("up")
+	p.Converged()
+	equal(t, "the domain after a second up", harness.Virsh(t, "dumpxml", "debian.dev"), before)
+
+	p.OK("down", "--yes", "--stop-timeout", "1s")
+	p.Gone()
+}
+
+func checkExec(t *testing.T, p *harness.Project) {
+	t.Helper()
+	args := []string{"two words", "", "$HOME", "it's", `"`, "*", "--help", "line\nbreak", "é;"}
+	equal(t, "argv", p.OK(append([]string{"exec", "dev", "--", "printf", "[%s]"}, args...)...).Stdout, "["+strings.Join(args, "][")+"]")
+
+	input := make([]byte, 300<<10)
+	_, _ = rand.Read(input)
+	command := p.Command("exec", "dev", "--", "sh", "-c", "cat; echo complaint >&2; exit 42")
+	command.Stdin = strings.NewReader(string(input))
+	if result := harness.Finish(t, command); result.Stdout != string(input) || result.Stderr != "complaint\n" || result.Status != 42 {
+		t.Errorf("sent %d bytes; got %d back, %q on stderr, and status %d", len(input), len(result.Stdout), result.Stderr, result.Status)
+	}
+}
+
+func checkAgentSize(t *testing.T, p *harness.Project) {
+	t.Helper()
+	status := p.Shell("dev", `cat /proc/$(systemctl show --value -p MainPID virtspace-agent)/status`)
+	peak := regexp.MustCompile(`VmHWM:\s+(\d+) kB`).FindStringSubmatch(status)
+	if peak == nil {
+		t.Fatalf("no peak in:\n%s", status)
+	}
+	t.Logf("the agent had %s KiB resident at most", peak[1])
+	if kib, _ := strconv.Atoi(peak[1]); kib<<10 > 20e6 {
+		t.Error("that is over 20 MB")
+	}
+}
+
+func TestDebianReportsAFailedRuncmd(t *testing.T) {
+	harness.Long(t, "a second Debian boot")
+	t.Parallel()
+	p := harness.NewProject(t, "debian-failing", `
+workspaces:
+  dev: {image: @debian@, cpus: 1, memory: 768MiB, user_data: "#cloud-config\nruncmd: [echo no such package; exit 3]\n"}`)
+	p.Run("up").Exits(t, 1, "stage cloud-init", "no such package", "--accept")
+	p.Shell("dev", "true")
+}
