@@ -129,5 +129,8 @@ func (c *Client) Plan(ctx context.Context, project Project, manifest *spec.Manif
 	if err != nil {
 		return nil, err
 	}
+	if work.refusal != nil {
+		work.plan.Notes = append(work.plan.Notes, work.refusal.Error())
+	}
 	return work.plan, nil
 }

@@ -45,7 +45,8 @@ func (p *planner) planNetwork(ctx context.Context, w *work) error {
 	case n.have == nil || n.have.Live == nil && len(w.existing) == 0:
 		n.fresh = true
 		w.addStep(Step{Resource: ResourceNetwork, Name: n.want.Name, Action: ActionCreate, Detail: layout.SubnetOf(n.want).String()})
-		return p.planRelink(w)
+		p.planRelink(w)
+		return nil
 	}
 	if err := p.planNetworkUpdate(w); err != nil {
 		return err
@@ -83,17 +84,18 @@ func (w *work) runningOn(network string) (jobs []*job, others []string) {
 }
 
 // planRelink covers guests whose network was stopped under them: only a start plugs them in again.
-func (p *planner) planRelink(w *work) error {
+func (p *planner) planRelink(w *work) {
 	jobs, _ := w.runningOn(w.network.want.Name)
 	for _, j := range jobs {
 		change := Change{Change: layout.Change{Field: "network link", From: "lost", To: "connected", Effect: layout.EffectRestart}}
 		if j.restart = j.restart || p.options.Restart; !j.restart {
-			return fmt.Errorf("network %s was stopped while %s ran on it, and only a restart connects that again: run `virtspace up --restart`",
+			// Once the network runs again, nothing would show that the link is lost.
+			change.WaitsFor = "--restart"
+			w.refusal = fmt.Errorf("network %s was stopped while %s ran on it, and only a restart connects that again: run `virtspace up --restart`",
 				w.network.want.Name, j.have.Name)
 		}
 		j.changes = append(j.changes, change)
 	}
-	return nil
 }
 
 func (p *planner) planNetworkUpdate(w *work) error {
@@ -106,9 +108,7 @@ func (p *planner) planNetworkUpdate(w *work) error {
 	waitsFor := ""
 	if n.have.Live == nil {
 		n.start = true
-		if err := p.planRelink(w); err != nil {
-			return err
-		}
+		p.planRelink(w)
 	} else {
 		running := layout.EntriesOf(n.have.Live)
 		if live := layout.CompareEntries(layout.Without(running, wanted), layout.Without(wanted, running)); len(live) > 0 {

@@ -102,7 +102,7 @@ func (c *Client) CreateSnapshot(ctx context.Context, project Project, workspace,
 		if err == nil {
 			c.done(m.Name, "saved as "+name)
 		} else if m.Build.Firmware == spec.UEFI && !errors.Is(err, libvirt.ErrDisconnected) {
-			err = fmt.Errorf("%w\nfix: libvirt takes snapshots of UEFI guests only from 10.9 on, with qcow2 NVRAM; use `firmware: bios`, or `virtspace image commit`", err)
+			err = fmt.Errorf("%w\nfix: libvirt refuses most snapshots of UEFI guests; stop the workspace and try again, or use `virtspace image commit`, or `firmware: bios`", err)
 		}
 		return err
 	})

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,9 @@ func (c *Client) Up(ctx context.Context, project Project, manifest *spec.Manifes
 	w, err := p.plan(ctx)
 	if err != nil {
 		return err
+	}
+	if w.refusal != nil {
+		return w.refusal
 	}
 	if err := options.Review.of(w.plan); err != nil {
 		return err
@@ -53,7 +57,7 @@ func (p *planner) converge(ctx context.Context, reviewed *Plan) (*work, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := withinReviewed(w.plan, reviewed); err != nil {
+		if err := cmp.Or(w.refusal, withinReviewed(w.plan, reviewed)); err != nil {
 			return nil, err
 		}
 		if !w.prepared() {

@@ -5,6 +5,7 @@ package fleet
 import (
 	"crypto/ed25519"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -96,15 +97,15 @@ func TestChangesInPlace(t *testing.T) {
 
 func TestSnapshotsAndPower(t *testing.T) {
 	t.Parallel()
-	manifest := "workspaces: {vm: {@small@, disks: [%s], agent: {env: {WORD: %s}, startup_script: 'echo $WORD > /tmp/word'}}}"
-	p := harness.NewProject(t, "snap", fmt.Sprintf(manifest, "", "before"))
+	manifest := "workspaces: {vm: {image: @tiny@, cpus: 1, memory: 192MiB, %s, agent: {env: {WORD: %s}, startup_script: 'echo $WORD > /tmp/word'}}}"
+	p := harness.NewProject(t, "snap", fmt.Sprintf(manifest, "disk: 256MiB", "before"))
 	p.OK("up")
 	// The snapshot holds a wrong clock, which a test cannot afford to wait for.
 	boot := p.Shell("vm", "echo one > ~/mark; sudo date -s '2020-01-01 00:00' >/dev/null; "+bootID)
 	p.OK("snapshot", "create", "vm", "running")
 	p.Run("snapshot", "create", "vm", "running").Exits(t, 1, "already")
 	p.Shell("vm", "echo two > ~/mark")
-	p.Write(fmt.Sprintf(manifest, "{name: data, size: 8MiB}", "after"))
+	p.Write(fmt.Sprintf(manifest, "disk: 300MiB, disks: [{name: data, size: 8MiB}]", "after"))
 	p.OK("up")
 
 	p.OK("stop").Lacks(t, "forced")
@@ -120,6 +121,7 @@ func TestSnapshotsAndPower(t *testing.T) {
 	if clock := int64(number(t, seen[3])); clock < earliest || clock > time.Now().Add(time.Minute).Unix() {
 		t.Fatalf("the guest's clock says %s", time.Unix(clock, 0))
 	}
+	same(t, "what the restore took back", changesOf(planOf(t, p)), "vm disk live", "vm disks.data live")
 
 	p.OK("snapshot", "restore", "vm", "stopped", "--yes").OK(t, "stopped as it was")
 	p.OK("start")
@@ -127,13 +129,28 @@ func TestSnapshotsAndPower(t *testing.T) {
 	p.OK("restart", "--stop-timeout", "1s", "--no-wait").OK(t, "did not shut down in 1s")
 
 	p.OK("stop", "--force")
-	p.Write(fmt.Sprintf(manifest, "", "after"))
+	p.Write(fmt.Sprintf(manifest, "disk: 300MiB", "after"))
 	p.OK("up", "--no-start", "--yes")
 	p.Run("snapshot", "restore", "vm", "stopped", "--yes").Exits(t, 1, "data-data.qcow2 has been deleted; nothing was changed")
 	p.OK("snapshot", "rm", "vm", "stopped", "--yes")
 	p.OK("snapshot", "rm", "vm", "running", "--yes")
 	equal(t, "the snapshots", strings.TrimSpace(p.OK("snapshot", "ls", "-o", "json").Stdout), "[]")
 	harness.Exec(t, "qemu-img", "snapshot", "-l", volume(t, p, "vm", "root.qcow2")).OK(t).Lacks(t, "running", "stopped")
+}
+
+func TestSnapshotOfUEFIGuestWorksOrSaysWhyNot(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "uefi", "workspaces: {vm: {"+blank+", firmware: uefi}}")
+	p.OK("up", "--no-wait")
+	for _, name := range []string{"running", "stopped"} { // which of them works depends on libvirt's version
+		if result := p.Run("snapshot", "create", "vm", name); result.Status != 0 {
+			t.Log(result.Exits(t, 1, "firmware: bios"))
+		}
+		p.OK("stop", "--force")
+	}
+	p.OK("down", "--yes")
+	nvram, _ := filepath.Glob("/var/lib/libvirt/qemu/nvram/uefi.vm*") // the pattern is well formed
+	same(t, "the firmware's variables", nvram)
 }
 
 // inOrder checks that each text is printed for the first time after the one before it.

@@ -91,11 +91,13 @@ func TestKeptDisks(t *testing.T) {
 	stamp(t, pg)
 	stamp(t, late)
 	p.Run("disk", "rm", "pg", "--yes").Exits(t, 1, "in use by kept.db")
+	p.OK("snapshot", "create", "db", "gone-with-it")
 
 	p.Write(manifest(", keep: true"))
 	p.OK("up", "--no-start", "--replace", "db", "--yes")
 	p.OK("down", "--yes").OK(t, "disk db/pg is kept", "disk db/late is kept")
 	same(t, "the disks", volumes(p, "db", "*.qcow2"), pg, late)
+	harness.Exec(t, "qemu-img", "snapshot", "-l", pg).OK(t).Lacks(t, "gone-with-it")
 	p.OK("disk", "ls").OK(t, "db/pg", "db/late").Lacks(t, "db/tmp")
 
 	p.OK("up", "--no-start").OK(t, "disks.pg: kept -> attached")
@@ -119,6 +121,19 @@ func TestSavedGuestKeepsItsDisksUntilItRestarts(t *testing.T) {
 	volume(t, p, "vm", "data-data.qcow2")
 	p.OK(append(up, "--restart")...)
 	same(t, "the data disks", volumes(p, "vm", "data-*"))
+	p.Converged()
+}
+
+func TestNetworkRemovedUnderARunningGuest(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "unplugged", "workspaces: {vm: {"+blank+"}}")
+	p.OK("up", "--no-wait")
+	address := p.List()["vm"].IP
+	harness.Virsh(t, "net-destroy virtspace-unplugged; net-undefine virtspace-unplugged")
+	p.Run("plan", "--detailed-exitcode").Exits(t, 2, "+ create network", "network link: lost -> connected  [needs restart]")
+	p.Run("up", "--no-wait").Exits(t, 1, "up --restart")
+	p.OK(append(up, "--restart")...)
+	harness.Exec(t, "virsh", "net-dumpxml", "virtspace-unplugged").OK(t, "connections='1'", address)
 	p.Converged()
 }
 
