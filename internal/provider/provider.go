@@ -1,0 +1,120 @@
+// Package provider is terraform-provider-virtspace: the agent and the wait for
+// readiness, for domains that people define in their own HCL.
+package provider
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"sync"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
+
+	"github.com/virtspace/virtspace/internal/version"
+	"github.com/virtspace/virtspace/workspace"
+)
+
+// Serve answers the engine that started this process.
+func Serve(ctx context.Context) error {
+	// The address only names the provider in logs; the engine goes by its own.
+	return providerserver.Serve(ctx, func() provider.Provider { return new(virtspace) },
+		providerserver.ServeOpts{Address: "localhost/virtspace/virtspace"})
+}
+
+// virtspace connects when a resource first needs libvirt, so the rest works without one.
+type virtspace struct {
+	mu sync.Mutex
+	// config is nil while the provider's block has values that only apply will tell.
+	config *workspace.Config
+	client *workspace.Client
+}
+
+type providerModel struct {
+	URI      types.String `tfsdk:"uri"`
+	Jump     types.String `tfsdk:"jump"`
+	AgentDir types.String `tfsdk:"agent_dir"`
+}
+
+func (*virtspace) Metadata(_ context.Context, _ provider.MetadataRequest, response *provider.MetadataResponse) {
+	response.TypeName, response.Version = "virtspace", version.Version
+}
+
+func (*virtspace) Schema(_ context.Context, _ provider.SchemaRequest, response *provider.SchemaResponse) {
+	response.Schema.Attributes = map[string]schema.Attribute{
+		"uri":       schema.StringAttribute{Optional: true, Description: "libvirt's URI. Default: VIRTSPACE_URI, LIBVIRT_DEFAULT_URI, then qemu:///system."},
+		"jump":      schema.StringAttribute{Optional: true, Description: "An SSH destination to reach guests through."},
+		"agent_dir": schema.StringAttribute{Optional: true, Description: "The folder with virtspace-agent-linux-ARCH. Default: the provider's own."},
+	}
+}
+
+func (p *virtspace) Configure(ctx context.Context, request provider.ConfigureRequest, response *provider.ConfigureResponse) {
+	var model providerModel
+	if response.Diagnostics.Append(request.Config.Get(ctx, &model)...); response.Diagnostics.HasError() || !request.Config.Raw.IsFullyKnown() {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.config = &workspace.Config{
+		URI:      cmp.Or(model.URI.ValueString(), os.Getenv("VIRTSPACE_URI"), os.Getenv("LIBVIRT_DEFAULT_URI")),
+		Jump:     model.Jump.ValueString(),
+		AgentDir: model.AgentDir.ValueString(),
+		Report: func(event workspace.Event) {
+			tflog.Info(ctx, event.Subject+": "+event.Text+" "+event.Detail)
+		},
+	}
+}
+
+var errUnconfigured = errors.New("the virtspace provider's block has values that are not known yet")
+
+func (p *virtspace) connect(ctx context.Context) (client *workspace.Client, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.config == nil {
+		return nil, errUnconfigured
+	}
+	if p.client == nil {
+		p.client, err = workspace.Connect(ctx, *p.config)
+	}
+	return p.client, err
+}
+
+// refresh forgets a resource that is gone. Where the host is not known yet, the state stands.
+func (p *virtspace) refresh(ctx context.Context, response *resource.ReadResponse, exists func(*workspace.Client) (bool, error)) {
+	client, err := p.connect(ctx)
+	found := true
+	if err == nil {
+		found, err = exists(client)
+	}
+	switch {
+	case errors.Is(err, errUnconfigured):
+	case err != nil:
+		response.Diagnostics.AddError("Cannot read from libvirt", err.Error())
+	case !found:
+		response.State.RemoveResource(ctx)
+	}
+}
+
+func (p *virtspace) Resources(context.Context) []func() resource.Resource {
+	return []func() resource.Resource{
+		func() resource.Resource { return agentResource{} },
+		func() resource.Resource { return toolsResource{p} },
+		func() resource.Resource { return readyResource{p} },
+	}
+}
+
+func (*virtspace) DataSources(context.Context) []func() datasource.DataSource {
+	return []func() datasource.DataSource{func() datasource.DataSource { return scriptSource{} }}
+}
+
+func fullyKnown(ctx context.Context, value attr.Value) bool {
+	raw, err := value.ToTerraformValue(ctx)
+	return err == nil && raw.IsFullyKnown()
+}
