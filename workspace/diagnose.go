@@ -89,7 +89,7 @@ func (c *Client) consoleTail(ctx context.Context, m *machine) (string, error) {
 func (w *waiter) timedOut(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	console, _ := w.consoleTail(ctx, w.m) // the failure is worth telling without it
+	console, _ := w.console(ctx) // the failure is worth telling without it
 	failure := &Failure{Stage: StageBooting, Message: fmt.Sprintf("timed out after %s, not %s", w.timeout, w.goal), Output: lastLines(console)}
 	if len(failure.Output) > 0 {
 		failure.Output = append([]string{"(the end of the console)"}, failure.Output...)
@@ -113,7 +113,7 @@ func (w *waiter) timedOut(ctx context.Context) error {
 
 // halted explains a domain that stopped running while it was waited for.
 func (w *waiter) halted(ctx context.Context) error {
-	console, _ := w.consoleTail(ctx, w.m) // as in timedOut
+	console, _ := w.console(ctx) // as in timedOut
 	failure := &Failure{Stage: cmp.Or(w.shown.Text, StageBooting), Message: "the domain is " + string(w.m.domain.State), Output: lastLines(console)}
 	switch w.m.domain.State {
 	case libvirt.DiskError:

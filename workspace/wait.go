@@ -56,6 +56,13 @@ func (c *Client) Wait(ctx context.Context, project Project, names []string, stag
 	})
 }
 
+// outsider stands in for what a waiter does only with virtspace's own machines.
+type outsider interface {
+	reload(context.Context) (*machine, error)
+	call(context.Context, *client.Session, protocol.Request) (protocol.Response, error)
+	consoleTail(context.Context) (string, error)
+}
+
 // waiter follows one machine until it reaches its goal or fails.
 type waiter struct {
 	*Client
@@ -65,6 +72,8 @@ type waiter struct {
 	// setClock and accept are requests to make once the agent answers.
 	setClock, accept bool
 	justStarted      bool
+	// outsider is nil unless another tool manages the domain.
+	outsider outsider
 
 	// status is the last answer, and silent says that the last turn had none.
 	status *protocol.Status
@@ -131,16 +140,34 @@ func (w *waiter) follow(ctx context.Context) (reached string, err error) {
 	}
 }
 
-func (w *waiter) reloaded(ctx context.Context) (*machine, error) {
-	m, err := w.reload(ctx, w.m)
+func (w *waiter) reloaded(ctx context.Context) (m *machine, err error) {
+	if w.outsider != nil {
+		m, err = w.outsider.reload(ctx)
+	} else {
+		m, err = w.reload(ctx, w.m)
+	}
 	return cmp.Or(m, w.m), err
+}
+
+func (w *waiter) call(ctx context.Context, session *client.Session, request protocol.Request) (protocol.Response, error) {
+	if w.outsider != nil {
+		return w.outsider.call(ctx, session, request)
+	}
+	return session.Call(ctx, request, answerPatience)
+}
+
+func (w *waiter) console(ctx context.Context) (string, error) {
+	if w.outsider != nil {
+		return w.outsider.consoleTail(ctx)
+	}
+	return w.consoleTail(ctx, w.m)
 }
 
 // takeTurn follows the agent for a while. It returns the stage that was reached, if one was.
 func (w *waiter) takeTurn(ctx context.Context, session *client.Session) (string, error) {
 	turnEnds := time.Now().Add(turnLength)
 	call := func(request protocol.Request) error {
-		response, err := session.Call(ctx, request, answerPatience)
+		response, err := w.call(ctx, session, request)
 		if err == nil {
 			w.status, w.silent = response.Status, false
 		}
@@ -244,6 +271,9 @@ func (w *waiter) show(stage, detail string) {
 // admit pins the host keys and lets this client in, so that `ssh` needs no
 // channel. A failed guest is there to be inspected, as far as it can be.
 func (w *waiter) admit(ctx context.Context, call func(protocol.Request) error, failed bool) error {
+	if w.outsider != nil {
+		return nil
+	}
 	_, err := w.pinReported(ctx, w.m, w.status, false)
 	if identity, keyErr := w.identity(); err == nil && keyErr == nil { // without a key, `ssh` says what is wrong
 		err = call(protocol.Request{Op: protocol.OpAuthorize, PublicKey: ssh.KeyText(identity.PublicKey())})
@@ -268,7 +298,7 @@ func (w *waiter) judgeSilence(ctx context.Context) (reached string, err error) {
 	} else {
 		w.show(StageBooting, "")
 	}
-	console, err := w.consoleTail(ctx, w.m)
+	console, err := w.console(ctx)
 	if cause := fatalCause(console); cause != "" {
 		return "", &Failure{Stage: StageBooting, Message: "the guest cannot boot", Output: lastLines(console), Hint: "likely cause: " + cause}
 	}
