@@ -9,20 +9,32 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false $(filter-out -trimpath -buildvcs=%,$(GOFLAGS))
 export VIRTSPACE_TEST_BIN := $(CURDIR)/bin/virtspace
+# Where test/deps/engines puts what is not on PATH.
+export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/virtspace-test/engines/bin
 
 go_build = go build -ldflags '-s -w -X github.com/virtspace/virtspace/internal/version.Version=$(VERSION)'
 agents := bin/virtspace-agent-linux-amd64 bin/virtspace-agent-linux-arm64
+provider := bin/terraform-provider-virtspace
+# The engines pass over any version but X.Y.Z, and each looks under its own registry's name.
+provider_version = $(or $(shell sed -nE 's/^v?([0-9]+\.[0-9]+\.[0-9]+).*/\1/p' <<<'$(VERSION)'),0.0.0)
+provider_dirs = $(addsuffix /virtspace/virtspace/$(provider_version)/$(shell go env GOOS)_$(shell go env GOARCH),\
+	bin/providers/registry.opentofu.org bin/providers/registry.terraform.io)
 results := .cache/results
 summary := .cache/summary
 e2e_packages = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
 .PHONY: build install check test e2e demo bench generate clean help
-.PHONY: vet cross lint unit deps guests bin/virtspace $(agents) $(summary)
+.PHONY: vet cross lint unit deps guests bin/virtspace bin/providers $(provider) $(agents) $(summary)
 
-build: bin/virtspace $(agents) ## Build the static binaries into bin/
+build: bin/virtspace $(agents) bin/providers ## Build the static binaries into bin/
 
-bin/virtspace:
-	$(go_build) -o $@ ./cmd/virtspace
+bin/virtspace $(provider): bin/%:
+	$(go_build) -o $@ ./cmd/$*
+
+# A filesystem mirror. The provider finds the agents beside itself.
+bin/providers: $(provider) $(agents)
+	rm -rf $@
+	for dir in $(provider_dirs); do mkdir -p $$dir && ln $^ $$dir || exit; done
 
 $(agents): bin/virtspace-agent-linux-%:
 	GOOS=linux GOARCH=$* $(go_build) -o $@ ./cmd/virtspace-agent
@@ -32,6 +44,9 @@ install: $(if $(shell command -v go),build) ## Install into PREFIX (/usr/local),
 	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)"/{bin,libexec/virtspace}
 	install -m 755 $(agents) "$(DESTDIR)$(PREFIX)/libexec/virtspace"
 	install -m 755 bin/virtspace "$(DESTDIR)$(PREFIX)/bin"
+	umask 022 && for dir in bin/providers/*/*/*/*/*; do \
+		to="$(DESTDIR)$(PREFIX)/share/terraform/plugins/$${dir#bin/providers/}"; \
+		mkdir -p "$$to" && install -m 755 $$dir/* "$$to" || exit; done
 
 check: vet cross lint unit ## Lint and run the unit tests; needs no root
 

@@ -32,8 +32,8 @@ func (g Guest) Normalized() (Guest, error) {
 	}
 	for i, text := range g.SSHAuthorizedKeys {
 		keys := readPublicKeys([]byte(text))
-		for _, problem := range keys.problems {
-			check(fmt.Sprintf("ssh_authorized_keys[%d]", i), errors.New(strings.TrimSuffix(problem.message, ", or that file's path")))
+		for _, problem := range keys.errs {
+			check(fmt.Sprintf("ssh_authorized_keys[%d]", i), errors.New(strings.TrimSuffix(problem.Message, ", or that file's path")))
 		}
 		for line := range strings.Lines(string(keys.data)) {
 			result.SSHAuthorizedKeys = append(result.SSHAuthorizedKeys, strings.TrimSpace(line))

@@ -141,7 +141,7 @@ func (v *domainVisit) begin(domain *libvirt.Domain) (err error) {
 // checkAgentDevices tells at once what would otherwise end in a time-out.
 func checkAgentDevices(name string, devices *libvirtxml.DomainDeviceList) error {
 	var errs []error
-	virtio := filter(devices.Consoles, func(c libvirtxml.DomainConsole) bool { return c.Target != nil && c.Target.Type == "virtio" })
+	virtio := slices.DeleteFunc(slices.Clone(devices.Consoles), func(c libvirtxml.DomainConsole) bool { return c.Target == nil || c.Target.Type != "virtio" })
 	if len(virtio) < 2 || virtio[1].Alias == nil || virtio[1].Alias.Name != layout.AgentConsole {
 		errs = append(errs, fmt.Errorf("domain %s has no channel for the agent: its second virtio console must have the alias %s", name, layout.AgentConsole))
 	}
