@@ -15,8 +15,8 @@ export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/virtspace-test/eng
 go_build = go build -ldflags '-s -w -X github.com/virtspace/virtspace/internal/version.Version=$(VERSION)'
 agents := bin/virtspace-agent-linux-amd64 bin/virtspace-agent-linux-arm64
 provider := bin/terraform-provider-virtspace
-# The engines pass over any version but X.Y.Z, and each looks under its own registry's name.
-provider_version = $(or $(shell sed -nE 's/^v?([0-9]+\.[0-9]+\.[0-9]+).*/\1/p' <<<'$(VERSION)'),0.0.0)
+# The engines pass over 0.0.0 and any version but X.Y.Z, and each looks under its own registry's name.
+provider_version = $(or $(shell sed -nE 's/^v?([0-9]+\.[0-9]+\.[0-9]+).*/\1/p' <<<'$(VERSION)'),0.0.1)
 provider_dirs = $(addsuffix /virtspace/virtspace/$(provider_version)/$(shell go env GOOS)_$(shell go env GOARCH),\
 	bin/providers/registry.opentofu.org bin/providers/registry.terraform.io)
 results := .cache/results
