@@ -1,0 +1,134 @@
+//go:build e2e
+
+// Package hosts tests images, remote hosts, kinds of machine and daily use.
+package hosts
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/virtspace/virtspace/test/harness"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same(t *testing.T, what, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %q, want %q", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("want %q in:\n%s", part, text)
+		}
+	}
+}
+
+// sh runs a script that must succeed, with args as $1 and so on.
+func sh(t *testing.T, script string, args ...string) string {
+	t.Helper()
+	return strings.TrimSpace(harness.Exec(t, "sh", append([]string{"-ec", script, "sh"}, args...)...).OK(t).Stdout)
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
+func write(t *testing.T, path, content string) string {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must(t, os.WriteFile(path, []byte(content), 0o644))
+	return path
+}
+
+func decoded[T any](t *testing.T, result harness.Result) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(result.Stdout), &value); err != nil {
+		t.Fatalf("%v:\n%s", err, result)
+	}
+	return value
+}
+
+// publicDir is a folder that other users can enter. It goes with the lab.
+func publicDir(t *testing.T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(os.Getenv("LAB_STATE"), "public")
+	must(t, err)
+	must(t, os.Chmod(dir, 0o755))
+	return dir
+}
+
+// background runs a command until the test ends, and returns its output as it comes.
+func background(t *testing.T, command *exec.Cmd) *bufio.Reader {
+	t.Helper()
+	stdout, err := command.StdoutPipe()
+	must(t, err)
+	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	must(t, err)
+	command.Stderr = stderr
+	must(t, command.Start())
+	t.Cleanup(func() {
+		_ = command.Process.Signal(syscall.SIGTERM)
+		_ = command.Wait()
+		stderr.Close()
+		if said := read(t, stderr.Name()); t.Failed() && said != "" {
+			t.Logf("%s said:\n%s", command, said)
+		}
+	})
+	return bufio.NewReader(stdout)
+}
+
+// forwarded starts `virtspace forward` for one port, and returns the address that it listens on.
+func forwarded(t *testing.T, command *exec.Cmd) (address string) {
+	t.Helper()
+	line, err := background(t, command).ReadString('\n')
+	must(t, err)
+	_, err = fmt.Sscanf(line, "forwarding %s to", &address)
+	must(t, err)
+	return address
+}
+
+// echoServer is a startup script that answers on the guest's port 7000 with what it is sent.
+const echoServer = `setsid nc -ll -p 7000 -e cat >/dev/null 2>&1 </dev/null &`
+
+// exchange sends text, ends its side of the connection and returns the answer.
+func exchange(address, text string) (string, error) {
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = io.WriteString(conn, text)
+		_ = conn.(*net.TCPConn).CloseWrite()
+	}()
+	answer, err := io.ReadAll(conn)
+	return string(answer), err
+}
+
+// bridge makes a host bridge that has an address, and no DHCP server.
+func bridge(t *testing.T, name, address string) {
+	t.Helper()
+	sh(t, `ip link add name "$1" type bridge && ip address add "$2" dev "$1" && ip link set "$1" up`, name, address)
+}
