@@ -1,0 +1,74 @@
+variable "image" {
+  description = "The base image on the host. Another path rebuilds every machine. No root disk may be smaller than it."
+  type        = object({ path = string, format = optional(string, "qcow2") })
+}
+
+variable "machines" {
+  description = "The machines, by name. Each has one of user_data, seed_file and ignition_file. The README explains the rest."
+  type = map(object({
+    user_data     = optional(string)
+    seed_file     = optional(string)
+    ignition_file = optional(string)
+    nics          = optional(list(object({ mac = optional(string), network = optional(string), bridge = optional(string), mtu = optional(number) })), [{}])
+    running       = optional(bool, true)
+    volume_prefix = optional(string)
+    metadata      = optional(string, "")
+    agent         = optional(object({ tools_path = string, settings_file = string }))
+  }))
+
+  validation {
+    condition     = alltrue([for m in var.machines : length([for source in [m.user_data, m.seed_file, m.ignition_file] : true if source != null]) == 1])
+    error_message = "Give each machine exactly one of user_data, seed_file and ignition_file."
+  }
+}
+
+variable "project" {
+  description = "What the names of domains and volumes start with."
+  type        = string
+
+  validation {
+    condition     = can(regex("^[a-z0-9][a-z0-9-]*$", var.project))
+    error_message = "The project's name takes lower-case letters, digits and dashes."
+  }
+}
+
+variable "pool" {
+  description = "The name of an existing storage pool of type dir, fs or netfs."
+  type        = string
+  default     = "default"
+}
+
+variable "network" {
+  description = "The network module's output, or { name = … } for an existing network. NICs that name no network or bridge go there."
+  type        = object({ name = string, id = optional(string) })
+  default     = null
+}
+
+variable "hardware" {
+  description = "The virtual hardware of each machine. The machine module has the defaults and the checks."
+  type = object({
+    type        = optional(string)
+    arch        = optional(string)
+    cpu         = optional(object({ mode = string, model = optional(string) }))
+    cpus        = optional(number)
+    memory_mib  = optional(number)
+    disk_bytes  = optional(number)
+    firmware    = optional(string)
+    secure_boot = optional(bool)
+    tpm         = optional(bool)
+    autostart   = optional(bool)
+    disks       = optional(list(object({ name = string, bytes = number, serial = optional(string) })))
+    mounts      = optional(list(object({ source = string, tag = string })))
+    pci         = optional(list(object({ domain = number, bus = number, slot = number, function = number })))
+    usb         = optional(list(object({ vendor = string, product = string })))
+    display     = optional(object({ type = string, listen = optional(string), port = optional(number) }))
+  })
+  default = {}
+}
+
+variable "display_password" {
+  description = "The password of hardware.display."
+  type        = string
+  default     = null
+  sensitive   = true
+}
