@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/virtspace/virtspace/layout"
 )
@@ -27,6 +28,16 @@ func (s *survey) requireNativeProject(project string) error {
 	}
 	if network := s.ownNetwork(project); network != nil && layout.NetworkBackend(network.Config) != "" {
 		return errOwnedBy(layout.NetworkBackend(network.Config), "network "+network.Config.Name)
+	}
+	return nil
+}
+
+// requireExported refuses to let Terraform at what virtspace itself owns.
+func (s *survey) requireExported(project string) error {
+	network := s.ownNetwork(project)
+	if network != nil && layout.NetworkBackend(network.Config) == "" ||
+		slices.ContainsFunc(s.machines, func(m *machine) bool { return m.Project == project && m.Backend == "" }) {
+		return fmt.Errorf("project %s is up on the libvirt backend, and Terraform cannot take it over: leave out --backend, or use another project name", project)
 	}
 	return nil
 }

@@ -112,6 +112,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 			a.root.AddCommand(command)
 		}
 	}
+	a.addTerraform()
 	return a
 }
 

@@ -1,0 +1,50 @@
+package terraform
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/virtspace/virtspace/spec"
+)
+
+// refusal is a manifest key that terraform-provider-libvirt cannot carry.
+type refusal[T spec.Network | spec.Workspace] struct {
+	key, reason string
+	used        func(T) bool
+}
+
+var networkRefusals = []refusal[spec.Network]{
+	{"network.register", "the provider cannot add entries to a network that it did not make", func(n spec.Network) bool { return n.Register }},
+}
+
+var workspaceRefusals = []refusal[spec.Workspace]{
+	{"domain_xml", "the provider takes no XML", func(w spec.Workspace) bool { return w.DomainXML != "" }},
+	{"disks.keep", "destroy deletes every disk that the state holds", func(w spec.Workspace) bool {
+		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.Keep })
+	}},
+}
+
+func refuse[T spec.Network | spec.Workspace](refusals []refusal[T], value T, where string) []error {
+	var problems []error
+	for _, r := range refusals {
+		if r.used(value) {
+			problems = append(problems, fmt.Errorf("%s%s cannot go to Terraform: %s; remove it, or use the libvirt backend", where, r.key, r.reason))
+		}
+	}
+	return problems
+}
+
+// CheckKeys refuses, by name, each key of a manifest that an export would lose.
+// ordered says that something will start workspaces after their dependencies.
+func CheckKeys(manifest *spec.Manifest, ordered bool) error {
+	problems := refuse(networkRefusals, manifest.Network, "")
+	for _, group := range manifest.Workspaces {
+		where := "workspace " + group.Name + ": "
+		problems = append(problems, refuse(workspaceRefusals, group, where)...)
+		if len(group.DependsOn) > 0 && !ordered {
+			problems = append(problems, fmt.Errorf("%sdepends_on needs --wait, since the libvirt provider cannot tell when a workspace is ready", where))
+		}
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,239 @@
+// Package terraform writes a layout as a root module for
+// terraform-provider-libvirt, and runs OpenTofu or Terraform on it.
+package terraform
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/layout"
+	templates "github.com/virtspace/virtspace/templates/libvirt"
+)
+
+// Backend is what the metadata of an export names as its owner, under either engine.
+const Backend = "terraform"
+
+// Root is a project, as its root module is to describe it.
+type Root struct {
+	URI, Jump string
+	Pool      layout.Pool
+	// OwnPool makes the pool a resource.
+	OwnPool bool
+	// Wait adds a virtspace_ready for each machine.
+	Wait   bool
+	Layout *layout.Layout
+	// Stopped names the machines that an apply does not start.
+	Stopped map[string]bool
+}
+
+const header = "# Written by `virtspace export terraform`. Put additions in files of your own:\n# an export stops rather than overwrite a change to this one.\n"
+
+const gitignore = `# Seeds, settings and images, which may hold secrets. An export writes them again.
+/` + PrivateDir + `/
+/` + secretsFile + `
+.terraform/
+*.tfstate
+*.tfstate.*
+*.tfplan
+`
+
+const secretsFile = "secrets.auto.tfvars"
+
+// Files returns the configuration with the modules that it calls. It refers to
+// the content of each volume as the file VolumeFile(name), which the caller adds.
+func (r Root) Files() ([]File, error) {
+	variables, secrets := r.variables()
+	files := []File{
+		{Path: ".gitignore", Content: []byte(gitignore)},
+		{Path: "versions.tf", Content: r.versions()},
+		{Path: "variables.tf", Content: variables},
+		{Path: "main.tf", Content: r.main()},
+		{Path: "outputs.tf", Content: r.outputs()},
+	}
+	if len(secrets) > 0 {
+		files = append(files, File{Path: secretsFile, Content: format(body(secrets, "\n") + "\n")})
+	}
+	for _, m := range r.Layout.Machines {
+		files = append(files, File{Path: VolumeFile(metadataName(m)), Content: []byte(m.Record.Element())})
+	}
+	err := fs.WalkDir(templates.Modules, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := templates.Modules.ReadFile(name)
+		files = append(files, File{Path: path.Join("modules", name), Content: content})
+		return err
+	})
+	return files, err
+}
+
+// VolumeFile is where an export keeps what is uploaded to a volume.
+func VolumeFile(volume string) string { return path.Join(PrivateDir, path.Base(volume)) }
+
+// fileOf takes names that the layout made, which need no quoting.
+func fileOf(volume string) expr { return expr(`"${path.module}/` + VolumeFile(volume) + `"`) }
+
+func (r Root) versions() []byte {
+	providers := []attribute{{"libvirt", object(attribute{"source", text("dmacvicar/libvirt")}, attribute{"version", text("~> 0.9.7")})}}
+	configured := block(`provider "libvirt"`,
+		attribute{"# With sshcmd the provider runs ssh, and so reads ~/.ssh/config as virtspace does.\nuri",
+			`replace(replace(var.uri, "qemu+ssh:", "qemu+sshcmd:"), "qemu+unix:", "qemu:")`})
+	if r.Wait {
+		providers = append(providers, attribute{"# tflint-ignore: terraform_required_providers\nvirtspace", object(attribute{"source", text("virtspace/virtspace")})})
+		configured += "\n" + block(`provider "virtspace"`, attribute{"uri", "var.uri"}, attribute{"jump", text(r.Jump)})
+	}
+	return format(header, "terraform {\nrequired_version = \">= 1.6\"\n\n"+block("required_providers", providers...)+"}\n", configured)
+}
+
+func (r Root) variables() (declared []byte, secrets []attribute) {
+	uri := []attribute{{"description", text("The libvirt host.")}, {"type", "string"}, {"default", text(r.URI)}}
+	if parsed, err := url.Parse(r.URI); err == nil {
+		if _, secret := parsed.User.Password(); secret {
+			uri[2], secrets = attribute{"sensitive", "true"}, append(secrets, attribute{"uri", text(r.URI)})
+		}
+	}
+	blocks := []string{header, block(`variable "uri"`, uri...)}
+	for _, group := range r.groups() {
+		if _, password := displayOf(group[0].Domain); password != "" {
+			name := passwordVariable(group[0])
+			secrets = append(secrets, attribute{name, text(password)})
+			blocks = append(blocks, block(fmt.Sprintf("variable %q", name),
+				attribute{"description", text("The password of the display of " + group[0].Spec.Name + ".")}, attribute{"type", "string"}, attribute{"sensitive", "true"}))
+		}
+	}
+	return format(blocks...), secrets
+}
+
+// groups are the machines of each entry under `workspaces:` that has any.
+func (r Root) groups() [][]*layout.Machine {
+	var groups [][]*layout.Machine
+	for i, m := range r.Layout.Machines {
+		if i == 0 || m.Spec != r.Layout.Machines[i-1].Spec {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], m)
+	}
+	return groups
+}
+
+// label is an identifier also for a name that starts with a digit, or is "network".
+func label(group string) string { return "workspace_" + group }
+
+func (r Root) poolName() expr {
+	if r.OwnPool {
+		return "libvirt_pool.this.name"
+	}
+	return text(r.Pool.Name)
+}
+
+func (r Root) main() []byte {
+	blocks := []string{header}
+	if r.OwnPool {
+		blocks = append(blocks, block(`resource "libvirt_pool" "this"`,
+			attribute{"name", text(r.Pool.Name)}, attribute{"type", text("dir")}, attribute{"target", inline(attribute{"path", text(r.Pool.Path)})}))
+	}
+	if r.Layout.Network != nil {
+		blocks = append(blocks, networkModule(r.Layout.Network))
+	}
+	blocks = append(blocks, r.imagesModule())
+	for _, group := range r.groups() {
+		blocks = append(blocks, r.groupModule(group))
+		if name := label(group[0].Spec.Name); r.Wait {
+			blocks = append(blocks, block(fmt.Sprintf(`resource "virtspace_ready" %q`, name),
+				attribute{"for_each", expr("module." + name + ".machines\n")},
+				attribute{"domain", "each.value.uuid"}, attribute{"triggers", "{ revision = each.value.revision }"}))
+		}
+	}
+	return format(blocks...)
+}
+
+func networkModule(network *libvirtxml.Network) string {
+	mode := "isolated"
+	if network.Forward != nil {
+		mode = network.Forward.Mode
+	}
+	// In the order of addresses, so that reordering a manifest does not make the network anew.
+	entries := layout.EntriesOf(network)
+	slices.SortStableFunc(entries, func(a, b layout.Entry) int { return netip.MustParseAddr(a.IP).Compare(netip.MustParseAddr(b.IP)) })
+	var reservations []layout.Entry
+	var hosts []attribute
+	for _, entry := range entries {
+		if entry.MAC != "" {
+			reservations = append(reservations, entry)
+		} else {
+			hosts = append(hosts, attribute{string(text(entry.IP)), list(strings.Fields(entry.Names), text)})
+		}
+	}
+	var options []libvirtxml.NetworkDnsmasqOption
+	if network.DnsmasqOptions != nil {
+		options = network.DnsmasqOptions.Option
+	}
+	return block(`module "network"`,
+		attribute{"source", text("./modules/network") + "\n"},
+		attribute{"name", text(network.Name)},
+		attribute{"mode", text(mode)},
+		attribute{"cidr", text(layout.SubnetOf(network).String())},
+		attribute{"domain", text(network.Domain.Name)},
+		attribute{"bridge", inline(attribute{"name", text(network.Bridge.Name)}, attribute{"mac", text(network.MAC.Address)})},
+		attribute{"metadata", text(network.Metadata.XML)},
+		attribute{"reservations", list(reservations, func(e layout.Entry) expr {
+			return inline(attribute{"mac", text(e.MAC)}, attribute{"ip", text(e.IP)}, attribute{"name", text(e.Names)})
+		})},
+		attribute{"dns_hosts", object(hosts...)},
+		attribute{"dns_forwarders", list(network.DNS.Forwarders, func(f libvirtxml.NetworkDNSForwarder) expr { return text(f.Addr) })},
+		attribute{"dnsmasq_options", list(options, func(o libvirtxml.NetworkDnsmasqOption) expr { return text(o.Value) })},
+	)
+}
+
+func (r Root) imagesModule() string {
+	uploads, blanks := map[string]expr{}, map[string]expr{}
+	for _, m := range r.Layout.Machines {
+		for _, shared := range m.Record.ExportedContent() {
+			uploads[path.Base(shared)] = fileOf(shared)
+		}
+		if built := m.Record.Build; built.Kind == layout.KindDiscovery {
+			blanks[path.Base(built.Base)] = number(m.Root.Size)
+		}
+	}
+	return block(`module "images"`, attribute{"source", text("./modules/images") + "\n"},
+		attribute{"pool", r.poolName()}, attribute{"uploads", sortedObject(uploads)}, attribute{"blanks", sortedObject(blanks)})
+}
+
+func sortedObject(values map[string]expr) expr {
+	var attributes []attribute
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		attributes = append(attributes, attribute{string(text(key)), values[key]})
+	}
+	return object(attributes...)
+}
+
+func (r Root) outputs() []byte {
+	var machines []attribute
+	for _, m := range r.Layout.Machines {
+		name, group, nic := string(text(m.Record.Name)), label(m.Spec.Name), m.Record.NICs[0]
+		ip := expr("null")
+		if r.Wait {
+			ip = expr(fmt.Sprintf("virtspace_ready.%s[%s].ip", group, name))
+		} else if nic.IP.IsValid() {
+			ip = text(nic.IP.String())
+		}
+		machines = append(machines, attribute{name, object(
+			attribute{"domain", expr(fmt.Sprintf("module.%s.machines[%s].name", group, name))}, attribute{"ip", ip}, attribute{"mac", text(nic.MAC)})})
+	}
+	description, value := "Each workspace's domain and first addresses.", object(machines...)
+	if r.Wait {
+		description += " It is known once they are ready."
+	}
+	if value == "" {
+		value = "{}"
+	}
+	return format(header, block(`output "workspaces"`, attribute{"description", text(description)}, attribute{"value", value}))
+}

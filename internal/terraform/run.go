@@ -1,0 +1,240 @@
+package terraform
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-exec/tfexec"
+	tfjson "github.com/hashicorp/terraform-json"
+)
+
+const (
+	planFile  = ".terraform/virtspace.tfplan"
+	stampFile = ".terraform/virtspace-init"
+	stateFile = "terraform.tfstate"
+	// stopPatience is how long an interrupted engine may take to finish an upload and save its state.
+	stopPatience = time.Hour
+)
+
+// Runner runs an engine in an export's folder.
+type Runner struct {
+	Engine
+	folder *Folder
+	tf     *tfexec.Terraform
+}
+
+// In prepares the engine to run in a folder. It takes the process's
+// environment, so mirrors and caches apply as they are configured.
+func (e Engine) In(folder *Folder) (*Runner, error) {
+	tf, err := tfexec.NewTerraform(folder.Dir, e.Path)
+	if err != nil {
+		return nil, err
+	}
+	return &Runner{e, folder, tf}, tf.SetWaitDelay(stopPatience)
+}
+
+// Close removes the saved plan, which may hold secrets, and keeps the state to its owner.
+func (r *Runner) Close() {
+	_ = os.Remove(r.folder.path(planFile)) // there may be none, of either
+	states, _ := filepath.Glob(filepath.Join(globEscaper.Replace(r.folder.Dir), stateFile+"*"))
+	for _, state := range states {
+		if info, err := os.Stat(state); err == nil && info.Mode().IsRegular() {
+			_ = os.Chmod(state, 0o600)
+		}
+	}
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+// HoldsResources reports whether a state in the folder lists anything.
+func (f *Folder) HoldsResources() bool {
+	content, _ := os.ReadFile(f.path(stateFile)) // without a state there is nothing
+	var state struct{ Resources []json.RawMessage }
+	return json.Unmarshal(content, &state) == nil && len(state.Resources) > 0
+}
+
+func (r *Runner) failed(ctx context.Context, verb string, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	message := err.Error()
+	if _, said, isExit := strings.Cut(message, "\n"); isExit && strings.TrimSpace(said) != "" {
+		message = strings.TrimSpace(said)
+	}
+	return fmt.Errorf("%s %s failed in %s:\n%s", r.Product, verb, r.folder.Dir, message)
+}
+
+// Init installs modules and providers, unless this engine has done so for this
+// configuration: it would ask the registry each time.
+func (r *Runner) Init(ctx context.Context) error {
+	if err := r.adoptState(ctx); err != nil {
+		return err
+	}
+	if stamp, err := os.ReadFile(r.folder.path(stampFile)); err == nil && string(stamp) == r.stamp() {
+		return nil
+	}
+	if err := r.tf.Init(ctx); err != nil {
+		return r.failed(ctx, "init", err)
+	}
+	return os.WriteFile(r.folder.path(stampFile), []byte(r.stamp()), 0o600)
+}
+
+// stamp covers the lock file too, which another engine rewrites.
+func (r *Runner) stamp() string {
+	inputs := []byte(r.String())
+	entries, _ := os.ReadDir(r.folder.Dir) // what cannot be read fails the init
+	for _, entry := range entries {
+		if name := entry.Name(); slices.Contains([]string{".tf", ".tofu", ".hcl"}, filepath.Ext(strings.TrimSuffix(name, ".json"))) {
+			content, _ := os.ReadFile(r.folder.path(name))
+			inputs = append(inputs, digest(name, content)...)
+		}
+	}
+	return digest(stampFile, inputs)
+}
+
+// tofuProvider finds in a state the providers that OpenTofu has put under its own registry.
+var tofuProvider = regexp.MustCompile(`provider\[\\"([^/"]*opentofu[^/"]*/([^/"]+/[^/"\\]+))\\"\]`)
+
+// adoptState renames OpenTofu's providers for Terraform, which refuses them.
+// OpenTofu does the reverse by itself.
+func (r *Runner) adoptState(ctx context.Context) error {
+	if r.Product != Terraform {
+		return nil
+	}
+	state, _ := os.ReadFile(r.folder.path(stateFile)) // without a state there is nothing to rename
+	renamed := map[string]bool{}
+	for _, match := range tofuProvider.FindAllStringSubmatch(string(state), -1) {
+		if renamed[match[1]] {
+			continue
+		}
+		renamed[match[1]] = true
+		// terraform-exec lacks this command. It is short, and must not be killed while it writes.
+		command := exec.Command(r.Path, "state", "replace-provider", "-no-color", "-auto-approve", match[1], match[2])
+		command.Dir, command.Env = r.folder.Dir, append(os.Environ(), "CHECKPOINT_DISABLE=1")
+		if output, err := command.CombinedOutput(); err != nil {
+			return r.failed(ctx, "state replace-provider", fmt.Errorf("%w\n%s", err, output))
+		}
+	}
+	return nil
+}
+
+// Action is what a plan does to a resource.
+type Action string
+
+// The actions.
+const (
+	Create  Action = "create"
+	Update  Action = "update"
+	Replace Action = "replace"
+	Delete  Action = "delete"
+)
+
+// Change is a step of a plan.
+type Change struct {
+	Address, Type string
+	Action        Action
+	// Before and After are the resource's name, where it has one.
+	Before, After string
+}
+
+// Plan saves a plan for Apply, and lists what it changes. The resources in replace are made anew.
+func (r *Runner) Plan(ctx context.Context, destroy bool, replace ...string) ([]Change, error) {
+	options := []tfexec.PlanOption{tfexec.Out(planFile), tfexec.Destroy(destroy)}
+	for _, address := range replace {
+		options = append(options, tfexec.Replace(address))
+	}
+	differs, err := r.tf.Plan(ctx, options...)
+	if err != nil {
+		_ = os.Remove(r.folder.path(stampFile)) // a provider may have gone missing
+		return nil, r.failed(ctx, "plan", err)
+	}
+	if !differs {
+		return nil, nil
+	}
+	plan, err := r.tf.ShowPlanFile(ctx, planFile)
+	if err != nil {
+		return nil, r.failed(ctx, "show", err)
+	}
+	var changes []Change
+	for _, resource := range plan.ResourceChanges {
+		if change, changed := changeOf(resource); changed {
+			changes = append(changes, change)
+		}
+	}
+	return changes, nil
+}
+
+func changeOf(resource *tfjson.ResourceChange) (change Change, changed bool) {
+	change = Change{Address: resource.Address, Type: resource.Type}
+	switch actions := resource.Change.Actions; {
+	case actions.Create():
+		change.Action = Create
+	case actions.Update():
+		change.Action = Update
+	case actions.Replace():
+		change.Action = Replace
+	case actions.Delete():
+		change.Action = Delete
+	default:
+		return change, false
+	}
+	before, _ := resource.Change.Before.(map[string]any)
+	after, _ := resource.Change.After.(map[string]any)
+	change.Before, _ = before["name"].(string)
+	change.After, _ = after["name"].(string)
+	return change, true
+}
+
+// Apply carries out the saved plan, and tells when work on a resource begins
+// and ends. Once ctx ends, it waits for the engine to save its state.
+func (r *Runner) Apply(ctx context.Context, progress func(address string, finished bool)) error {
+	log := &applyLog{progress: progress}
+	err := r.tf.ApplyJSON(ctx, log, tfexec.DirOrPlan(planFile))
+	if err == nil {
+		return nil
+	}
+	if len(log.errors) > 0 {
+		err = errors.New("\n" + strings.Join(log.errors, "\n"))
+	}
+	return r.failed(ctx, "apply", err)
+}
+
+// applyLog reads the engine's JSON lines.
+type applyLog struct {
+	progress func(address string, finished bool)
+	partial  []byte
+	errors   []string
+}
+
+func (l *applyLog) Write(data []byte) (int, error) {
+	l.partial = append(l.partial, data...)
+	for {
+		line, rest, whole := bytes.Cut(l.partial, []byte("\n"))
+		if !whole {
+			return len(data), nil
+		}
+		l.partial = rest
+		var message struct {
+			Type       string
+			Hook       struct{ Resource struct{ Addr string } }
+			Diagnostic struct{ Severity, Summary, Detail, Address string }
+		}
+		_ = json.Unmarshal(line, &message) // other lines tell nothing
+		switch problem := message.Diagnostic; {
+		case message.Type == "apply_start", message.Type == "apply_complete":
+			l.progress(message.Hook.Resource.Addr, message.Type == "apply_complete")
+		case problem.Severity == "error":
+			l.errors = append(l.errors, strings.TrimPrefix(fmt.Sprintf("%s: %s: %s", problem.Address, problem.Summary, problem.Detail), ": "))
+		}
+	}
+}
