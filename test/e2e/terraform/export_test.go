@@ -1,0 +1,146 @@
+//go:build e2e
+
+package terraform
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/virtspace/virtspace/test/harness"
+)
+
+func TestAnExportGivesTheSameWorkspacesAsUp(t *testing.T) {
+	const agent = `agent: {env: {GREETING: "${not} %{ hcl }"}}`
+	for kind, manifest := range map[string]string{
+		"cloud-init": `workspaces: {dev: {@small@, ` + agent + `}}`,
+		"discovery":  `workspaces: {dev: {discovery_iso: @live@, cpus: 1, memory: 512MiB, disk: 1GiB, ` + agent + `}}`,
+	} {
+		for _, engine := range engines {
+			t.Run(kind+"/"+engine, func(t *testing.T) {
+				p := newProject(t, kind+"-"+engine, manifest)
+				temporary := t.TempDir()
+				p.Env = append(p.Env, "TMPDIR="+temporary)
+				p.OK("export", "terraform", "made")
+				// Nothing may depend on where it was written.
+				if err := os.Rename(filepath.Join(p.Dir, "made"), filepath.Join(p.Dir, "infra")); err != nil {
+					t.Fatal(err)
+				}
+				p.engine(engine, "infra", "init").OK(t)
+				p.engine(engine, "infra", "validate").OK(t)
+				p.engine(engine, "infra", "apply", "-auto-approve").OK(t)
+
+				p.OK("wait")
+				if status := p.List()["dev"]; !status.Ready {
+					t.Errorf("ls says %+v", status)
+				}
+				p.OK("ping", "dev").OK(t, "3/3")
+				p.OK("ssh", "dev", "--", "env").OK(t, "GREETING=${not} %{ hcl }")
+				p.Shell("dev", "true")
+				for _, verb := range [][]string{{"up"}, {"stop"}, {"down", "--yes"}} {
+					p.Run(verb...).Fails(t, "belongs to terraform")
+				}
+
+				if err := errors.Join(os.RemoveAll(temporary), os.Mkdir(temporary, 0o700)); err != nil {
+					t.Fatal(err)
+				}
+				p.OK("export", "terraform", "infra")
+				p.engine(engine, "infra", "plan", "-detailed-exitcode").OK(t)
+
+				exported := p.definitions()
+				p.engine(engine, "infra", "destroy", "-auto-approve").OK(t)
+				p.gone()
+				p.equalsNative(exported)
+			})
+		}
+	}
+}
+
+func TestEveryDeviceIsDefinedAsUpDefinesIt(t *testing.T) {
+	p := newProject(t, "devices", `
+network:
+  mode: isolated
+  cidr: 10.91.0.0/26
+  dns: {forwarders: [10.91.0.61], records: [{name: "*.apps", ip: 10.91.0.60}, {name: api, ip: 10.91.0.60}]}
+workspaces:
+  full:
+    image: @tiny@
+    memory: 192MiB
+    firmware: uefi
+    secure_boot: true
+    tpm: true
+    autostart: true
+    disks: [{name: logs, size: 1GB}, {name: data, size: 10MiB, serial: DATA1}]
+    nics: [{}, {mtu: 9000}, {bridge: lo}]
+    mounts: [{source: "./${x} <&>", target: /src}]
+    usb: ["1234:abcd"]
+    graphics: {type: vnc, password: {from_env: SCREEN}}
+  9lit: {@small@, ignition: '{"ignition": {"version": "3.2.0"}}', graphics: {type: vnc, port: 5977}}
+  network: {@small@, count: 2, agent: {enabled: false}}
+  arm: {arch: arm64, discovery_iso: @live@, memory: 512MiB, disk: 1GiB, graphics: {type: vnc}}
+`)
+	p.WriteFile("${x} <&>/file", "")
+	p.Env = append(p.Env, "SCREEN=p${a}ss")
+	p.OK("export", "terraform", "infra", "--no-start")
+	p.engine("tofu", "infra", "init").OK(t)
+	p.engine("tofu", "infra", "apply", "-auto-approve").OK(t).Lacks(t, "a}ss")
+	p.engine("tofu", "infra", "plan", "-detailed-exitcode").OK(t)
+	if info := harness.Virsh(t, "list", "--all", "--autostart", "--name"); !strings.Contains(info, "devices.full") {
+		t.Errorf("these start with the host: %s", info)
+	}
+	exported := p.definitions()
+	p.backend("down", "--dir", "infra", "--yes").OK(t)
+	p.gone()
+	p.equalsNative(exported)
+}
+
+func TestAWaitingExportStartsDependentsOnceAServiceIsReady(t *testing.T) {
+	for _, engine := range engines {
+		t.Run(engine, func(t *testing.T) {
+			p := newProject(t, "wait-"+engine, `
+workspaces:
+  db: {@small@, agent: {startup_script: "sleep 20; httpd -p 8080", ready: [{tcp: 8080}]}}
+  web: {@small@, depends_on: [db], agent: {startup_script: "nc -w 3 db 8080 </dev/null"}}
+`)
+			p.Run("export", "terraform", "infra").Fails(t, "depends_on needs --wait")
+			p.OK("export", "terraform", "infra", "--wait")
+			p.engine(engine, "infra", "init").OK(t)
+			applied := p.engine(engine, "infra", "apply", "-auto-approve").OK(t)
+			for name, status := range p.List() {
+				if applied.OK(t, `"`+status.IP+`"`); !status.Ready {
+					t.Errorf("%s is not ready after the apply: %+v", name, status)
+				}
+			}
+			p.engine(engine, "infra", "plan", "-detailed-exitcode").OK(t)
+			p.engine(engine, "infra", "destroy", "-auto-approve").OK(t)
+			p.gone()
+		})
+	}
+}
+
+func TestTheModulesWorkByHand(t *testing.T) {
+	p := newProject(t, "example", "workspaces: {}")
+	for _, dir := range []string{"examples/terraform", "templates/libvirt"} {
+		if err := os.CopyFS(filepath.Join(p.Dir, dir), os.DirFS(filepath.Join(harness.Root(), dir))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	harness.Virsh(t, "pool-create-as", "by-hand", "dir", "--target", "/var/lib/libvirt/images/by-hand", "--build")
+	const dir = "examples/terraform"
+	p.WriteFile(dir+"/terraform.tfvars", fmt.Sprintf("pool = %q\nimage = %q\ndomain_type = %q\n", "by-hand", harness.Guest(t, "tiny"), "qemu"))
+	p.engine("terraform", dir, "init").OK(t)
+	p.engine("terraform", dir, "plan", "-var", "domain_type=xen").Fails(t, "hardware.type is kvm, or qemu")
+	p.engine("terraform", dir, "apply", "-auto-approve").OK(t)
+	harness.Eventually(t, "both guests have their addresses", func() bool {
+		leases := harness.Virsh(t, "net-dhcp-leases", "example")
+		return strings.Contains(leases, "10.77.0.10/") && strings.Contains(leases, "10.77.0.11/")
+	})
+	p.engine("terraform", dir, "plan", "-detailed-exitcode").OK(t)
+	p.engine("terraform", dir, "destroy", "-auto-approve").OK(t)
+	if left := p.Objects(); len(left) > 0 || harness.Virsh(t, "vol-list", "by-hand") != "" {
+		t.Errorf("left on the host: %v %s", left, harness.Virsh(t, "vol-list", "by-hand"))
+	}
+}

@@ -1,0 +1,125 @@
+//go:build e2e
+
+package terraform
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/virtspace/virtspace/test/harness"
+)
+
+var engines = []string{"tofu", "terraform"}
+
+func requirePrograms(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if _, err := exec.LookPath(name); err != nil {
+			t.Skipf("%s is not on PATH", name)
+		}
+	}
+}
+
+// project is one whose engines find the providers.
+type project struct {
+	*harness.Project
+	t *testing.T
+}
+
+const mirrorVariable = "VIRTSPACE_TEST_PROVIDER_MIRROR"
+
+var registryProbe struct {
+	sync.Once
+	harness.Result
+}
+
+// newProject skips the test unless terraform-provider-libvirt can be had.
+func newProject(t *testing.T, name, manifest string) project {
+	t.Helper()
+	requirePrograms(t, engines...)
+	p := project{harness.NewProject(t, name, "workspaces: {}"), t}
+	mirror := os.Getenv(mirrorVariable)
+	source := fmt.Sprintf("filesystem_mirror { path = %q }", mirror)
+	if mirror == "" {
+		source = `direct { exclude = ["virtspace/*"] }`
+	}
+	ours := filepath.Join(filepath.Dir(harness.Binary()), "providers")
+	if _, err := os.Stat(ours); err == nil {
+		source += fmt.Sprintf("\nfilesystem_mirror { path = %q }", ours)
+	}
+	p.Env = append(p.Env, "CHECKPOINT_DISABLE=1", "TF_REGISTRY_DISCOVERY_RETRY=0",
+		"TF_CLI_CONFIG_FILE="+p.WriteFile("engine.tfrc", "provider_installation {\n"+source+"\n}\n"))
+	if mirror == "" {
+		registryProbe.Do(func() {
+			versions, _ := os.ReadFile(filepath.Join(harness.Root(), "templates/libvirt/network/versions.tf")) // without it nothing is skipped
+			p.WriteFile("probe/versions.tf", string(versions))
+			registryProbe.Result = p.engine("tofu", "probe", "init")
+		})
+		if registryProbe.Status != 0 {
+			t.Skipf("NOT TESTED WITH THE REAL PROVIDER: terraform-provider-libvirt cannot be had from its registry; set %s to a filesystem mirror that has it", mirrorVariable)
+		}
+	}
+	p.Write(manifest)
+	return p
+}
+
+func (p project) engine(engine, dir, verb string, args ...string) harness.Result {
+	p.t.Helper()
+	return harness.Finish(p.t, p.Program(engine, append([]string{"-chdir=" + dir, verb, "-no-color"}, args...)...))
+}
+
+// backend runs a command with --backend terraform.
+func (p project) backend(args ...string) harness.Result {
+	p.t.Helper()
+	return p.Run(append(args, "--backend", "terraform")...)
+}
+
+// gone also looks at the pool that an export makes where the usual one is missing.
+func (p project) gone() {
+	p.t.Helper()
+	p.Gone()
+	pool := "virtspace-" + p.Name
+	if _, err := os.Stat(filepath.Join(filepath.Dir(harness.PoolDir), pool)); err == nil || strings.Contains(harness.Virsh(p.t, "pool-list", "--all", "--name")+"\n", pool+"\n") {
+		p.t.Fatalf("pool %s or its folder is left", pool)
+	}
+}
+
+var (
+	idsAndOwner = regexp.MustCompile(`(?s)<uuid>.*?</uuid>|<metadata>.*</metadata>`)
+	volumePaths = regexp.MustCompile(`/var/lib/libvirt/images/[^/']+/vs(?:tf)?1\.(?:(?:[a-z0-9-]+\.)?_|[a-z0-9-]+\.([a-z0-9-]+)\.[0-9a-f]{12})\.`)
+)
+
+// definitions returns the XML of the project's domains, apart from ids, paths and owner.
+func (p project) definitions() map[string][]string {
+	p.t.Helper()
+	all := map[string][]string{}
+	for _, status := range p.List() {
+		text := harness.Virsh(p.t, "dumpxml", "--inactive", "--security-info", status.Domain)
+		all[status.Name] = strings.Split(volumePaths.ReplaceAllString(idsAndOwner.ReplaceAllString(text, ""), "POOL/$1."), "\n")
+	}
+	if len(all) == 0 {
+		p.t.Fatal("the project has no domains")
+	}
+	network := strings.Split(idsAndOwner.ReplaceAllString(harness.Virsh(p.t, "net-dumpxml", "--inactive", "virtspace-"+p.Name), ""), "\n")
+	slices.Sort(network) // an export lists entries by address
+	all["(network)"] = network
+	return all
+}
+
+// equalsNative brings the project up natively, once the export is gone, and compares.
+func (p project) equalsNative(exported map[string][]string) {
+	p.t.Helper()
+	p.OK("up", "--no-start")
+	if diff := cmp.Diff(p.definitions(), exported); diff != "" {
+		p.t.Errorf("the XML differs (-native +exported):\n%s", diff)
+	}
+}
