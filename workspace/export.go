@@ -75,8 +75,8 @@ type exporter struct {
 	// prior has the last known record of each machine, and made those that have left something on the host.
 	prior map[string]layout.Record
 	made  map[string]bool
-	// content are the files of images and tools; finishers run once they are written.
-	content   []terraform.File
+	// content are the files of images and tools, by path; finishers run once they are written.
+	content   map[string]terraform.File
 	finishers []func() error
 	closers   []func()
 }
@@ -85,7 +85,7 @@ func (c *Client) newExporter(project Project, manifest *spec.Manifest, folder *t
 	earlier, err := c.memoryOf(folder, project)
 	return &exporter{
 		planner: c.newPlanner(project, manifest, UpOptions{Replace: replace}), work: &work{plan: new(Plan), survey: new(survey)},
-		folder: folder, earlier: earlier, prior: map[string]layout.Record{}, made: map[string]bool{},
+		folder: folder, earlier: earlier, prior: map[string]layout.Record{}, made: map[string]bool{}, content: map[string]terraform.File{},
 	}, err
 }
 
@@ -258,7 +258,7 @@ func (e *exporter) write(ctx context.Context, wait bool, stopped func(*layout.Ma
 		Project: e.project.Name, Host: e.hostDigest(), Wait: wait, Arch: e.facts.Arch, KVM: e.facts.KVM,
 		Pool: e.pool, OwnPool: e.ownPool, Machines: map[string]terraform.Remembered{},
 	}
-	files := slices.Clone(e.content)
+	var files []terraform.File
 	for _, m := range e.layout.Machines {
 		remembered := terraform.Remembered{Record: terraform.RecordText(m.Record), Stopped: stopped(m), Disks: map[string]uint64{}}
 		for _, volume := range append([]layout.Volume{m.Root}, m.Data...) {
@@ -292,7 +292,9 @@ func (e *exporter) write(ctx context.Context, wait bool, stopped func(*layout.Ma
 
 func (e *exporter) filesOf(m *layout.Machine) (files []terraform.File, err error) {
 	for _, shared := range m.Record.ExportedContent() {
-		files = append(files, terraform.File{Path: terraform.VolumeFile(shared)}) // an older image or agent stays while it is used
+		// An older image or agent is not among the content, and stays while it is used.
+		name := terraform.VolumeFile(shared)
+		files = append(files, terraform.File{Path: name, Image: e.content[name].Image, Progress: e.content[name].Progress})
 	}
 	if m.Settings != nil {
 		const sector = 4096

@@ -50,7 +50,7 @@ func (e *exporter) addTools(arch spec.Arch) error {
 	}
 	iso, err := isobuilder.Tools(found.agents)
 	e.facts.Tools = layout.ExportedName(e.project.Name, found.name)
-	e.content = append(e.content, terraform.File{Path: terraform.VolumeFile(e.facts.Tools), Image: io.NewSectionReader(bytes.NewReader(iso), 0, int64(len(iso)))})
+	e.content[terraform.VolumeFile(e.facts.Tools)] = terraform.File{Image: io.NewSectionReader(bytes.NewReader(iso), 0, int64(len(iso)))}
 	return err
 }
 
@@ -121,9 +121,7 @@ func (e *exporter) fetch(ctx context.Context, src *source) (layout.Image, error)
 		found.Source, found.SourceKey = path.Base(found.Source), layout.Digest("content", src.file.Info.SHA256)
 	}
 	label, report := src.label(), e.transferOf(src.label())
-	e.content = append(e.content, terraform.File{
-		Path: terraform.VolumeFile(name), Image: content, Progress: func(done, total int64) { report("copying", done, total) },
-	})
+	e.content[terraform.VolumeFile(name)] = terraform.File{Image: content, Progress: func(done, total int64) { report("copying", done, total) }}
 	e.finishers = append(e.finishers, func() error {
 		if src.file != nil {
 			if err := src.file.Unchanged(); err != nil {

@@ -17,10 +17,12 @@ resource "terraform_data" "settings" {
 resource "libvirt_network" "this" {
   name      = var.name
   autostart = true
-  metadata  = var.metadata == null ? null : { xml = var.metadata }
   forward   = var.mode == "isolated" ? null : { mode = var.mode }
   mac       = var.bridge.mac == null ? null : { address = var.bridge.mac }
   domain    = var.domain == null ? null : { name = var.domain, local_only = "yes" }
+
+  # The provider fails unless this is spelled, and indented, as libvirt prints it.
+  metadata = var.metadata == null ? null : { xml = "\n    ${replace(var.metadata, "/></[^>]+>$/", "/>")}\n  " }
 
   # With STP, a new port would drop the guest's first seconds of traffic.
   bridge = { name = var.bridge.name, stp = "off" }

@@ -92,7 +92,7 @@ variable "dnsmasq_options" {
 }
 
 variable "metadata" {
-  description = "XML for the network's <metadata>."
+  description = "One XML element without children, for the network's <metadata>."
   type        = string
   default     = null
 }

@@ -95,6 +95,7 @@ func (p project) gone() {
 
 var (
 	idsAndOwner = regexp.MustCompile(`(?s)<uuid>.*?</uuid>|<metadata>.*</metadata>`)
+	controllers = regexp.MustCompile(`(?s)<controller [^>]*/>|<controller .*?</controller>`)
 	volumePaths = regexp.MustCompile(`/var/lib/libvirt/images/[^/']+/vs(?:tf)?1\.(?:(?:[a-z0-9-]+\.)?_|[a-z0-9-]+\.([a-z0-9-]+)\.[0-9a-f]{12})\.`)
 )
 
@@ -104,6 +105,8 @@ func (p project) definitions() map[string][]string {
 	all := map[string][]string{}
 	for _, status := range p.List() {
 		text := harness.Virsh(p.t, "dumpxml", "--inactive", "--security-info", status.Domain)
+		// libvirt reorders them at a domain's first start.
+		text = controllers.ReplaceAllString(text, "") + strings.Join(slices.Sorted(slices.Values(controllers.FindAllString(text, -1))), "\n")
 		all[status.Name] = strings.Split(volumePaths.ReplaceAllString(idsAndOwner.ReplaceAllString(text, ""), "POOL/$1."), "\n")
 	}
 	if len(all) == 0 {

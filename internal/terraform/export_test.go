@@ -1,0 +1,389 @@
+package terraform_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/virtspace/virtspace/spec"
+	"github.com/virtspace/virtspace/workspace"
+)
+
+// site is a project's folder on a computer that reaches no libvirt.
+type site struct {
+	t      *testing.T
+	dir    string
+	config workspace.Config
+}
+
+func newSite(t *testing.T) site {
+	s := site{t: t, dir: t.TempDir()}
+	s.config = workspace.Config{URI: "qemu+unix:///system?socket=no-such-socket", AgentDir: s.dir, StateDir: t.TempDir(), CacheDir: t.TempDir()}
+	disk, iso := make([]byte, 1<<20), make([]byte, 1<<20)
+	copy(disk[510:], "\x55\xaa")
+	copy(iso[16*2048:], "\x01CD001\x01")
+	s.write("disk.img", string(disk))
+	s.write("other.img", string(disk[:1<<19]))
+	s.write("live.iso", string(iso))
+	s.write("virtspace-agent-linux-amd64", "agent")
+	s.write("virtspace-agent-linux-arm64", "agent")
+	s.write("secret.txt", "from-a-file")
+	return s
+}
+
+func (s site) write(name, content string) {
+	s.t.Helper()
+	path := filepath.Join(s.dir, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		s.t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s site) try(manifest string, options workspace.ExportOptions) error {
+	s.write("virtspace.yaml", manifest)
+	parsed, err := spec.Load(filepath.Join(s.dir, "virtspace.yaml"))
+	if err != nil {
+		s.t.Fatalf("the test's manifest is wrong: %v", err)
+	}
+	project := workspace.Project{Name: "lab", Folder: s.dir}
+	if parsed.Name != "" {
+		project.Name = parsed.Name
+	}
+	return workspace.ExportTerraform(s.t.Context(), s.config, project, parsed, filepath.Join(s.dir, "out"), options)
+}
+
+func (s site) export(manifest string) map[string]string {
+	s.t.Helper()
+	if err := s.try(manifest, workspace.ExportOptions{}); err != nil {
+		s.t.Fatal(err)
+	}
+	return s.files()
+}
+
+func (s site) refuses(manifest string, texts ...string) {
+	s.t.Helper()
+	before := s.files()
+	err := s.try(manifest, workspace.ExportOptions{})
+	for _, text := range texts {
+		if err == nil || !strings.Contains(err.Error(), text) {
+			s.t.Fatalf("want an error with %q, got %v", text, err)
+		}
+	}
+	if !maps.Equal(before, s.files()) {
+		s.t.Error("a refused export changed the folder")
+	}
+}
+
+func (s site) files() map[string]string {
+	files, out := map[string]string{}, os.DirFS(filepath.Join(s.dir, "out"))
+	_ = fs.WalkDir(out, ".", func(name string, entry fs.DirEntry, err error) error { // there may be no export
+		if content, err := fs.ReadFile(out, name); err == nil {
+			files[name] = string(content)
+		}
+		return nil
+	})
+	return files
+}
+
+func digests(files map[string]string) map[string]string {
+	sums := map[string]string{}
+	for name, content := range files {
+		sums[name] = fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
+	}
+	return sums
+}
+
+func dev(keys string) string { return "workspaces: {dev: {image: ./disk.img, " + keys + "}}" }
+
+func TestAnExportIsTheSameWhereverAndHoweverOftenItIsMade(t *testing.T) {
+	const manifest = "workspaces: {db: {image: ./disk.img, agent: {env: {A: b, C: d}}}, web: {image: ./other.img, count: 3}}"
+	s := newSite(t)
+	first := digests(s.export(manifest))
+	for name, again := range map[string]site{"again": s, "elsewhere": newSite(t)} {
+		if diff := cmp.Diff(first, digests(again.export(manifest))); diff != "" {
+			t.Errorf("%s:\n%s", name, diff)
+		}
+	}
+}
+
+func TestExportingAgainKeepsAddresses(t *testing.T) {
+	reservation := regexp.MustCompile(`\{ mac = "[^"]+", ip = "[^"]+", name = "dev" \}`)
+	s := newSite(t)
+	// The address that was asked for once is not the one that would be derived.
+	before := reservation.FindString(s.export("network: {cidr: 10.5.0.0/28}\nworkspaces: {dev: {image: ./disk.img, nics: [{ip: 10.5.0.13}]}}")["main.tf"])
+	after := reservation.FindString(s.export("workspaces: {a: {image: ./disk.img, count: 11}, dev: {image: ./disk.img}}")["main.tf"])
+	if !strings.Contains(before, "10.5.0.13") || after != before {
+		t.Errorf("dev had %s, and has %s", before, after)
+	}
+}
+
+func TestWhatTheProviderCannotChangeNeedsReplace(t *testing.T) {
+	s := newSite(t)
+	const disks = "disks: [{name: data, size: 1GiB}]"
+	first := s.export(dev(disks))
+	s.refuses(dev(disks+", disk: 30GiB"), "disk changes from 20GiB to 30GiB", "--replace dev")
+	s.refuses(dev("disks: [{name: data, size: 2GiB}]"), "disks.data changes", "cannot resize")
+	s.refuses(dev(`user_data: "#!/bin/sh\n"`), "user_data changed")
+	s.refuses(dev("firmware: uefi"), "firmware changed")
+	const other = "workspaces: {dev: {image: ./other.img}}"
+	s.refuses(other, "image changed")
+
+	if err := s.try(other, workspace.ExportOptions{Replace: []string{"dev"}}); err != nil {
+		t.Fatal(err)
+	}
+	for name := range s.files() {
+		if _, old := first[name]; old && (strings.Contains(name, ".dev.") || strings.Contains(name, ".base.")) {
+			t.Errorf("%s belongs to the machine that was replaced", name)
+		}
+	}
+}
+
+func TestMachinesOutliveTheFileOfTheirImageAndTheirAgent(t *testing.T) {
+	s := newSite(t)
+	first := s.export(dev(""))
+	if err := os.Remove(filepath.Join(s.dir, "disk.img")); err != nil {
+		t.Fatal(err)
+	}
+	s.write("virtspace-agent-linux-amd64", "a newer agent")
+	if diff := cmp.Diff(digests(first), digests(s.export(dev("")))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestSecretsAreOnlyInPrivateIgnoredFiles(t *testing.T) {
+	t.Setenv("TOKEN", "hunter2")
+	s := newSite(t)
+	files := s.export(dev(`agent: {env: {TOKEN: {from_env: TOKEN}}}, graphics: {type: vnc, password: hunter2}, user_data: "#!/bin/sh\n# hunter2\n"`))
+	holders := 0
+	for name, content := range files {
+		info, err := os.Stat(filepath.Join(s.dir, "out", name))
+		first, _, _ := strings.Cut(name, "/")
+		ignored := slices.ContainsFunc(strings.Fields(files[".gitignore"]), func(line string) bool { return strings.Trim(line, "/") == first })
+		if err != nil || ignored != (info.Mode().Perm() == 0o600) {
+			t.Errorf("%s: ignored is %v, and its mode %v", name, ignored, info.Mode())
+		}
+		if strings.Contains(content, "hunter2") {
+			holders++
+		}
+		if !ignored && (strings.Contains(content, "hunter2") || strings.Contains(content, "<setting ")) {
+			t.Errorf("%s holds a secret or its hash", name)
+		}
+	}
+	if !regexp.MustCompile(`sensitive += true`).MatchString(files["variables.tf"]) || holders != 3 {
+		t.Errorf("%d files hold the secret; variables.tf:\n%s", holders, files["variables.tf"])
+	}
+}
+
+func TestNoEditIsOverwritten(t *testing.T) {
+	s := newSite(t)
+	s.write("out/main.tf", "# mine\n")
+	s.refuses(dev(""), "main.tf")
+	if err := os.Remove(filepath.Join(s.dir, "out/main.tf")); err != nil {
+		t.Fatal(err)
+	}
+	s.write("out/mine.tf", "# mine\n")
+	first := s.export(dev(""))
+
+	edited := first["main.tf"] + "# mine\n"
+	s.write("out/main.tf", edited)
+	if s.export(dev(""))["main.tf"] != edited {
+		t.Error("an export with nothing new overwrote main.tf")
+	}
+	s.refuses(dev("cpus: 7"), "nothing was written", "main.tf")
+
+	// What an editor or git does to a file is no edit.
+	s.write("out/main.tf", "\ufeff"+strings.ReplaceAll(first["main.tf"], "\n", "\r\n"))
+	if after := s.export(dev("cpus: 7")); !regexp.MustCompile(`cpus += 7`).MatchString(after["main.tf"]) || after["mine.tf"] != "# mine\n" {
+		t.Errorf("main.tf:\n%s", after["main.tf"])
+	}
+}
+
+func TestAFolderOfAnotherProjectOrReleaseIsRefused(t *testing.T) {
+	s := newSite(t)
+	memory := s.export(dev(""))["files/export.json"]
+	s.write("out/terraform.tfstate", `{"resources": [{}]}`)
+	s.refuses("name: other\n"+dev(""), "holds project lab")
+	moved := s
+	moved.config.URI += "-either"
+	moved.refuses(dev(""), "another libvirt URI")
+	s.write("out/files/export.json", strings.Replace(memory, `"version": 1`, `"version": 2`, 1))
+	s.refuses(dev(""), "upgrade virtspace")
+	s.write("out/files/export.json", memory[:40])
+	s.refuses(dev(""), "export.json is damaged")
+}
+
+// fate is what becomes of a manifest key.
+type fate struct {
+	manifest string
+	// shows matches the export, or else refusal is in the error.
+	shows, refusal string
+}
+
+func reaches(manifest, shows string) fate   { return fate{manifest: manifest, shows: shows} }
+func refused(manifest, refusal string) fate { return fate{manifest: manifest, refusal: refusal} }
+
+func top(keys string) string { return keys + "\n" + dev("") }
+
+func worker(keys string) string {
+	return "workspaces: {dev: {discovery_iso: ./live.iso, agent: {enabled: false}, " + keys + "}}"
+}
+
+const publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAB"
+
+// fates is by the key's name in the JSON Schema. A new key needs a line here,
+// and one in keys.go if it is refused.
+var fates = map[string]fate{
+	"name":       reaches(top("name: other"), `project += "other"`),
+	"pool":       reaches(top("pool: fast"), `name += "fast-lab"`),
+	"defaults":   reaches(top("defaults: {cpus: 7}"), `cpus += 7`),
+	"workspaces": reaches(dev(""), `module "workspace_dev"`),
+	"network":    reaches(top("network: {}"), `module "network"`),
+
+	"network.mode":     reaches(top("network: {mode: route}"), `mode += "route"`),
+	"network.cidr":     reaches(top("network: {cidr: 10.5.0.0/24}"), `cidr += "10.5.0.0/24"`),
+	"network.domain":   reaches(top("network: {domain: a.test}"), `domain += "a.test"`),
+	"network.use":      reaches(top("network: {use: theirs}"), `network = "theirs"`),
+	"network.bridge":   reaches(top("network: {bridge: br7}"), `bridge = "br7"`),
+	"network.register": refused(top("network: {use: theirs, register: true}"), "network.register"),
+	"network.reserved": reaches(top("network: {cidr: 10.5.0.0/28, reserved: [10.5.0.2-10.5.0.13]}"), `ip = "10.5.0.14"`),
+	"network.dns":      reaches(top("network: {dns: {records: [{name: '*.apps', ip: 10.5.0.9}]}}"), `"address=/apps.lab.internal/10.5.0.9"`),
+	"dns.forwarders":   reaches(top("network: {dns: {forwarders: [10.5.0.53]}}"), `dns_forwarders += \["10.5.0.53"\]`),
+	"dns.records":      reaches(top("network: {dns: {records: [{name: api, ip: 10.5.0.9}]}}"), `"api.lab.internal"`),
+	"record.name":      reaches(top("network: {dns: {records: [{name: api.test., ip: 10.5.0.9}]}}"), `"api.test"`),
+	"record.ip":        reaches(top("network: {dns: {records: [{name: api, ip: 10.5.0.9}]}}"), `"10.5.0.9" += `),
+
+	"workspace.image":               reaches(dev(""), `image += \{ path = ".*\.base\..*", format = "raw"`),
+	"workspace.discovery_iso":       reaches(worker(""), `iso_path += ".*\.iso\.`),
+	"workspace.sha256":              refused(dev("sha256: "+strings.Repeat("ab", 32)), "abababab"),
+	"volume.pool":                   refused("workspaces: {dev: {discovery_iso: {pool: isos, volume: a.iso}}}", "isos/a.iso is on the libvirt host"),
+	"volume.volume":                 refused("workspaces: {dev: {discovery_iso: {pool: isos, volume: a.iso}}}", "isos/a.iso is on the libvirt host"),
+	"workspace.accel":               reaches(dev("accel: tcg"), `type += "qemu"`),
+	"workspace.nested":              reaches(dev("nested: true, arch: arm64"), `type += "kvm"`),
+	"workspace.arch":                reaches(dev("arch: arm64"), `arch += "aarch64"`),
+	"workspace.autostart":           reaches(dev("autostart: true"), `autostart += true`),
+	"workspace.count":               reaches(dev("count: 2"), `"dev-1" = `),
+	"workspace.cpus":                reaches(dev("cpus: 7"), `cpus += 7`),
+	"workspace.memory":              reaches(dev("memory: 3GiB"), `memory_mib += 3072`),
+	"workspace.disk":                reaches(dev("disk: 1GiB"), `disk_bytes += 1073741824`),
+	"workspace.firmware":            reaches(dev("firmware: uefi"), `firmware += "uefi"`),
+	"workspace.secure_boot":         reaches(dev("firmware: uefi, secure_boot: true"), `secure_boot += true`),
+	"workspace.tpm":                 reaches(dev("tpm: true"), `tpm += true`),
+	"workspace.pci":                 reaches(dev("pci: ['0000:03:1f.2']"), `bus = 3, slot = 31, function = 2`),
+	"workspace.usb":                 reaches(dev("usb: ['1234:abcd']"), `vendor = "0x1234", product = "0xabcd"`),
+	"workspace.domain_xml":          refused(dev("domain_xml: '<domain><title>x</title></domain>'"), "domain_xml"),
+	"workspace.user":                reaches(dev("user: alice"), `"user":"alice"`),
+	"workspace.ssh_authorized_keys": reaches(dev("ssh_authorized_keys: ['"+publicKey+"']"), publicKey),
+	"workspace.user_data":           reaches(dev(`user_data: "#!/bin/sh\necho ${a} %{b}\n"`), `echo \$\{a\} %\{b\}`),
+	"workspace.ignition":            reaches(dev(`ignition: '{"ignition": {"version": "3.2.0"}}'`), `ignition_file += `),
+	"workspace.depends_on":          refused("workspaces: {a: {image: ./disk.img}, b: {image: ./disk.img, depends_on: [a]}}", "depends_on needs --wait"),
+
+	"workspace.hosts": reaches(dev("hosts: [{name: a}, {name: b}]"), `"b" = `),
+	"host.name":       reaches(dev("hosts: [{name: a}]"), `name = "a"`),
+	"host.ip":         reaches("network: {cidr: 10.5.0.0/24}\n"+dev("hosts: [{name: a, ip: 10.5.0.7}]"), `ip = "10.5.0.7"`),
+	"host.mac":        reaches(dev("hosts: [{name: a, mac: '52:54:00:00:00:07'}]"), `nics += \[\{ mac = "52:54:00:00:00:07"`),
+
+	"workspace.disks": reaches(dev("disks: [{name: a, size: 1MiB}, {name: b, size: 1MiB}]"), `name = "b"`),
+	"disk.name":       reaches(dev("disks: [{name: a, size: 1MiB}]"), `name = "a"`),
+	"disk.size":       reaches(dev("disks: [{name: a, size: 1MiB}]"), `bytes = 1048576`),
+	"disk.serial":     reaches(dev("disks: [{name: a, size: 1MiB, serial: S1}]"), `serial = "S1"`),
+	"disk.keep":       refused(dev("disks: [{name: a, size: 1MiB, keep: true}]"), "disks.keep"),
+
+	"workspace.nics": reaches(dev("nics: [{}, {}]"), `"eth1"`),
+	"nic.network":    reaches(dev("nics: [{network: theirs}]"), `network = "theirs"`),
+	"nic.bridge":     reaches(dev("nics: [{bridge: br7}]"), `bridge = "br7"`),
+	"nic.mac":        reaches(dev("nics: [{mac: '52:54:00:00:00:07'}]"), `mac = "52:54:00:00:00:07"`),
+	"nic.mtu":        reaches(dev("nics: [{mtu: 9000}]"), `mtu = 9000`),
+	"nic.ip":         reaches(dev("nics: [{bridge: br7, ip: 10.5.0.7/24}]"), `"address": "10.5.0.7/24"`),
+	"nic.gateway":    reaches(dev("nics: [{bridge: br7, ip: 10.5.0.7/24, gateway: 10.5.0.1}]"), `"gateway": "10.5.0.1"`),
+	"nic.dns":        reaches(dev("nics: [{dns: [10.5.0.53]}]"), `"10.5.0.53"`),
+	"nic.vlan":       reaches(dev("nics: [{bridge: br7, vlan: 12}]"), `"vlan_id": 12`),
+
+	"workspace.mounts": reaches(dev("mounts: [{source: /a, target: /b}]"), `tag = "vs-`),
+	"mount.source":     reaches(dev("mounts: [{source: '/${a}', target: /b}]"), `source = "/\$\$\{a\}"`),
+	"mount.target":     reaches(dev("mounts: [{source: /a, target: /b}]"), `"target":"/b"`),
+	"mount.read_only":  reaches(dev("mounts: [{source: /a, target: /b, read_only: true}]"), `"read_only":true`),
+
+	"workspace.graphics": reaches(dev("graphics: {type: vnc}"), `display += \{ type = "vnc"`),
+	"graphics.type":      reaches(dev("graphics: {type: spice}"), `type = "spice"`),
+	"graphics.port":      reaches(dev("graphics: {type: vnc, port: 5977}"), `port = 5977`),
+	"graphics.listen":    reaches(dev("graphics: {type: vnc, listen: 127.0.0.7}"), `listen = "127.0.0.7"`),
+	"graphics.insecure":  reaches(dev("graphics: {type: vnc, listen: 10.5.0.1, insecure: true}"), `listen = "10.5.0.1"`),
+	"graphics.password":  reaches(dev("graphics: {type: vnc, password: '%{a}'}"), `display_password_dev = "%%\{a\}"`),
+
+	"workspace.agent":      reaches(dev("agent: {}"), `settings_file += `),
+	"agent.enabled":        reaches(dev("agent: {enabled: false}"), `agent="false"`),
+	"agent.env":            reaches(dev("agent: {env: {A: '${b}'}}"), `"A":"\$\{b\}"`),
+	"secret.from_env":      reaches(dev("agent: {env: {A: {from_env: TOKEN}}}"), `"A":"from-the-environment"`),
+	"secret.from_file":     reaches(dev("agent: {env: {A: {from_file: ./secret.txt}}}"), `"A":"from-a-file"`),
+	"agent.startup_script": reaches(dev("agent: {startup_script: make}"), `"startup_script":"make`),
+	"agent.timeout":        reaches(dev("agent: {timeout: 77s}"), `<timeout-seconds>77<`),
+	"agent.ready":          reaches(dev("agent: {ready: [{tcp: 1}, {tcp: 2}]}"), `"tcp":":2"`),
+	"probe.tcp":            reaches(dev("agent: {ready: [{tcp: 5432}]}"), `"tcp":":5432"`),
+	"probe.http":           reaches(dev("agent: {ready: [{http: 'http://localhost/up'}]}"), `"http":"http://localhost/up"`),
+	"probe.command":        reaches(dev("agent: {ready: [{command: pg_isready}]}"), `"command":"pg_isready"`),
+
+	"workspace.installed_probe": reaches(worker("installed_probe: {tcp: 77}"), `<installed-tcp>:77<`),
+	"installed_probe.tcp":       reaches(worker("installed_probe: {tcp: 78}"), `<installed-tcp>:78<`),
+	"installed_probe.http":      reaches(worker("installed_probe: {http: 'http://localhost/up'}"), `<installed-http>http://localhost/up<`),
+}
+
+func manifestKeys(t *testing.T) []string {
+	type object struct{ Properties map[string]json.RawMessage }
+	var schema struct {
+		object
+		Definitions map[string]object
+	}
+	if err := json.Unmarshal(spec.Schema(), &schema); err != nil {
+		t.Fatal(err)
+	}
+	keys := slices.Collect(maps.Keys(schema.Properties))
+	for parent, definition := range schema.Definitions {
+		for key := range definition.Properties {
+			keys = append(keys, strings.Replace(parent, "defaults", "workspace", 1)+"."+key)
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+func TestEveryKeyReachesTheExportOrIsRefusedByName(t *testing.T) {
+	t.Setenv("TOKEN", "from-the-environment")
+	if diff := cmp.Diff(manifestKeys(t), slices.Sorted(maps.Keys(fates))); diff != "" {
+		t.Errorf("each key needs a line in fates (-schema +fates):\n%s", diff)
+	}
+	s := newSite(t)
+	for key, fate := range fates {
+		t.Run(key, func(t *testing.T) {
+			s.t = t
+			if err := os.RemoveAll(filepath.Join(s.dir, "out")); err != nil {
+				t.Fatal(err)
+			}
+			if fate.refusal != "" {
+				s.refuses(fate.manifest, fate.refusal)
+				return
+			}
+			shows, files := regexp.MustCompile(fate.shows), s.export(fate.manifest)
+			for name, content := range files {
+				// Modules and the export's own notes say the same whatever the manifest does.
+				if !strings.HasPrefix(name, "modules/") && !strings.HasSuffix(name, ".json") && shows.Match(bytes.Trim([]byte(content), "\x00")) {
+					return
+				}
+			}
+			t.Errorf("no file matches %s; main.tf:\n%s", fate.shows, files["main.tf"])
+		})
+	}
+}
