@@ -65,7 +65,7 @@ func adoptNothing(_, _ *libvirtxml.Domain) {}
 
 func swapManaged[T libvirtxml.DomainFilesystem | libvirtxml.DomainHostdev | libvirtxml.DomainInterface](into *[]T, from []T, isManaged func(T) bool) {
 	ours := slices.DeleteFunc(slices.Clone(from), func(device T) bool { return !isManaged(device) })
-	*into = append(ours, slices.DeleteFunc(*into, isManaged)...)
+	*into = slices.Concat(ours, slices.DeleteFunc(*into, isManaged))
 }
 
 func describeCPUs(d *libvirtxml.Domain) string {

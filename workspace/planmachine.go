@@ -257,7 +257,8 @@ func (p *planner) planExistingDisk(ctx context.Context, w *work, j *job, field s
 	switch from, to := spec.Size(info.Capacity), spec.Size(volume.Size); {
 	case err != nil:
 		return err
-	case to < from && !(j.adopt && j.want.Spec.Disk == 0 && volume.Name.Disk == ""):
+	case to < from && j.adopt && j.want.Spec.Disk == 0 && volume.Name.Disk == "": // the default size is no wish to shrink
+	case to < from:
 		remedy := fmt.Sprintf("rebuild it with `up --replace %s`", volume.Name.Machine)
 		if volume.Keep {
 			remedy = "give the new disk another name"

@@ -278,7 +278,7 @@ func (p *planner) facts(ctx context.Context, w *work) (layout.Facts, error) {
 			ownBridge = own.Config.Bridge.Name
 		}
 		links, routed := localRoutes(ownBridge)
-		facts.Links, facts.Avoid = links, append(routed, p.avoid...)
+		facts.Links, facts.Avoid = links, slices.Concat(routed, p.avoid)
 	}
 	if used := w.survey.network(p.manifest.Network.Use); used != nil && used.Live != nil && p.manifest.Network.Register {
 		leases, err := p.host.Leases(ctx, used.Config.Name)

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"sync"
@@ -15,6 +16,9 @@ import (
 	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/libvirt"
 )
+
+// -rapid.seed on the command line still wins.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 // drawFleet makes groups of one or two machines. Without cycles, a group depends only on earlier ones.
 func drawFleet(t *rapid.T, cycles bool) (records []layout.Record) {

@@ -122,7 +122,7 @@ func TestCutAtEveryCallOfUpAndDown(t *testing.T) {
 
 func TestCutAtEveryCallOfAChange(t *testing.T) {
 	t.Parallel()
-	harness.Long(t, "two runs for each of 40 calls")
+	harness.Long(t, "two runs for each of 30 calls")
 	if !harness.OwnLab(t) {
 		return
 	}
