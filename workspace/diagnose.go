@@ -70,8 +70,10 @@ func likelyCause(kind layout.Kind, console string) string {
 		return "the live system is slow or did not apply its Ignition config, or the node is installed and does not pass installed_probe"
 	case kind == layout.KindIgnition:
 		return "the image has no Ignition for QEMU, or Ignition failed"
+	case !strings.Contains(lower, "cloud-init") && strings.Contains(lower, "login:"):
+		return "no cloud-init in the image, since it reached its login prompt without a word of it; use a cloud image, or `agent: {enabled: false}`"
 	case !strings.Contains(lower, "cloud-init"):
-		return "no cloud-init in the image, since the console never mentions it (use a cloud image, or `agent: {enabled: false}`), or a slow boot (raise agent.timeout)"
+		return "a slow or stuck boot (raise agent.timeout), or no cloud-init in the image, since the console has not mentioned it"
 	}
 	return "cloud-init has not run the agent script: the image may turn off NoCloud or vendor-data, or the boot is slow (raise agent.timeout)"
 }

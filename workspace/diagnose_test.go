@@ -32,7 +32,8 @@ func TestLikelyCause(t *testing.T) {
 		console, want string
 	}{
 		{layout.KindCloudInit, "\n", "printed nothing"},
-		{layout.KindCloudInit, "debian login:", "no cloud-init in the image"},
+		{layout.KindCloudInit, "debian login:", "no cloud-init in the image, since it reached"},
+		{layout.KindCloudInit, "Booting from Hard Disk...", "a slow or stuck boot"},
 		{layout.KindCloudInit, "Cloud-init v. 22.4.2 running 'init'", "has not run the agent script"},
 		{layout.KindCloudInit, "You are in emergency mode.", "emergency shell"},
 		{layout.KindDiscovery, "localhost login:", "installed_probe"},
