@@ -15,9 +15,10 @@ import (
 	"github.com/virtspace/virtspace/libvirt"
 )
 
-// Hardware is what a discovery worker's live system found, and Interface one of a guest's NICs.
 type (
-	Hardware  = protocol.Hardware
+	// Hardware is what a discovery worker's live system found.
+	Hardware = protocol.Hardware
+	// Interface is one of a guest's NICs.
 	Interface = protocol.Interface
 )
 

@@ -22,12 +22,13 @@ import (
 func Render(ctx context.Context, config Config, project Project, manifest *spec.Manifest, names []string) (*layout.Layout, error) {
 	c, err := Connect(ctx, config)
 	w := &work{plan: new(Plan), survey: new(survey)}
-	if errors.Is(err, libvirt.ErrDisconnected) {
+	switch {
+	case errors.Is(err, libvirt.ErrDisconnected):
 		c = newClient(config)
 		c.note("libvirt cannot be reached, so this assumes an empty host with KVM")
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else {
+	default:
 		defer c.Close()
 	}
 	p := c.newPlanner(project, manifest, UpOptions{Names: names})
