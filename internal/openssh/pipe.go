@@ -101,7 +101,7 @@ func (p *Pipe) explain(err error) error {
 // Opened uses up a tunnel to tell whether it got through. ssh never says so, but
 // a server that is sent the end of the stream answers or hangs up.
 func (p *Pipe) Opened(ctx context.Context) bool {
-	defer context.AfterFunc(ctx, func() { p.Conn.Close() })()
+	defer context.AfterFunc(ctx, func() { p.Close() })()
 	if socket, ok := p.Conn.(*net.UnixConn); !ok || socket.CloseWrite() != nil {
 		return false
 	}

@@ -103,7 +103,6 @@ func TestDailyUse(t *testing.T) {
 }
 
 func TestDebianOnALANWithoutDHCP(t *testing.T) {
-	t.Parallel()
 	harness.RequireLab(t)
 	bridge(t, "br-lan", "10.65.0.1/24")
 	p := harness.NewProject(t, "lan", `
@@ -128,7 +127,9 @@ workspaces:
       ip link set eth1.66 up
 `)
 	p.Home = filepath.Join(p.Home, "my home")
-	p.OK("up").Lacks(t, "warning: www")
+	p.OK("up", "--no-wait")
+	t.Parallel() // only now, so that the longest boot begins first
+	p.OK("wait").Lacks(t, "warning: www")
 	p.Converged()
 	harness.Exec(t, "nc", "-zw", "60", "10.65.0.20", "22").OK(t)
 	contains(t, p.Shell("www", "ip address; cat /etc/resolv.conf; ip route get 192.0.2.9; systemctl is-active networking; ping -c 1 -W 20 10.66.0.21"),
