@@ -3,14 +3,18 @@
 package hosts
 
 import (
+	"context"
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/virtspace/virtspace/libvirt"
 	"github.com/virtspace/virtspace/test/harness"
 )
 
@@ -187,4 +191,30 @@ func TestOverTLS(t *testing.T) {
 	l.dailyWork()
 	l.virtspace("down", "--yes").OK(t)
 	p.Gone()
+}
+
+// An installed worker is told by a port that accepts, which a tunnel shows only indirectly.
+func TestATunnelTellsOpenPortsFromClosedOnes(t *testing.T) {
+	t.Parallel()
+	if !harness.OwnLab(t) {
+		return
+	}
+	l := newLaptop(t, harness.NewProject(t, "tunnel", ""))
+	l.serveSSH()
+	jump := fmt.Sprintf("admin@127.0.0.1:2222?keyfile=%s/.ssh/homelab&known_hosts=%[1]s/.ssh/known_hosts", l.Home)
+	host, err := libvirt.Open(t.Context(), "qemu:///system", jump)
+	must(t, err)
+	defer host.Close()
+	silent := httptest.NewServer(nil)
+	defer silent.Close()
+	for address, want := range map[string]bool{silent.Listener.Addr().String(): true, "127.0.0.1:2222": true, "127.0.0.1:2223": false} {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		conn, err := host.DialGuest(ctx, address)
+		must(t, err)
+		if got := host.Connected(ctx, conn); got != want || ctx.Err() != nil {
+			t.Errorf("%s: connected is %t, with %v", address, got, ctx.Err())
+		}
+		conn.Close()
+		cancel()
+	}
 }
