@@ -25,7 +25,6 @@ runcmd:
 `
 
 func TestDebianWithTheUsersOwnCloudConfig(t *testing.T) {
-	t.Parallel()
 	p := harness.NewProject(t, "debian", fmt.Sprintf(`
 workspaces:
   dev:
@@ -40,7 +39,10 @@ workspaces:
       ready: [{tcp: 22}, {command: test -s /run/value}]
 `, awkwardValue))
 	p.WriteFile("cloud-config.yaml", usersCloudConfig)
-	p.OK("up").OK(t, "dev: cloud-init", "dev: ready").Lacks(t, "warning: dev", "\x1b")
+	// The longest boot begins before the test waits for its turn.
+	up := start(t, p.Command("up"))
+	t.Parallel()
+	up.wait().OK(t, "dev: cloud-init", "dev: ready").Lacks(t, "warning: dev", "\x1b")
 	p.OK("ping").OK(t, "3/3 replies")
 	p.OK("ssh", "dev", "--", "env").OK(t, "MixedCase="+awkwardValue+"\n")
 

@@ -64,6 +64,10 @@ func (b *background) await(text string) {
 // end kills what has not ended in 25 s, which is less than any of the product's deadlines.
 func (b *background) end() harness.Result {
 	defer time.AfterFunc(25*time.Second, func() { _ = b.command.Process.Kill() }).Stop()
+	return b.wait()
+}
+
+func (b *background) wait() harness.Result {
 	_ = b.command.Wait()
 	peak := b.command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
 	return harness.Result{Command: b.command.String(), Stdout: b.output(), Status: b.command.ProcessState.ExitCode(), PeakBytes: peak}
