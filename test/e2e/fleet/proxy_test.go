@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -33,6 +34,8 @@ type proxy struct {
 	mu          sync.Mutex
 	connections []net.Conn
 	calls       int
+	// severed keeps a client from tidying up on one connection while the others are being closed.
+	severed atomic.Bool
 }
 
 // newProxy passes everything on. Once the daemon has answered a mutating call,
@@ -70,7 +73,7 @@ func (p *proxy) serve(client net.Conn, answered func(int, string) bool) {
 	p.connections = append(p.connections, client, daemon)
 	p.mu.Unlock()
 	go func() {
-		_, _ = io.Copy(daemon, client)
+		_, _ = io.Copy(unlessSevered{daemon, p}, client)
 		daemon.Close()
 	}()
 	// A packet starts with its length, program, version, procedure and type.
@@ -98,7 +101,20 @@ func (p *proxy) serve(client net.Conn, answered func(int, string) bool) {
 	}
 }
 
+type unlessSevered struct {
+	daemon io.Writer
+	*proxy
+}
+
+func (w unlessSevered) Write(data []byte) (int, error) {
+	if w.severed.Load() {
+		return 0, net.ErrClosed
+	}
+	return w.daemon.Write(data)
+}
+
 func (p *proxy) cut() {
+	p.severed.Store(true)
 	p.listener.Close()
 	p.mu.Lock()
 	defer p.mu.Unlock()
