@@ -31,6 +31,7 @@ var aspects = []aspect{
 	{"memory", describeMemory, func(into, from *libvirtxml.Domain) { into.Memory, into.CurrentMemory = from.Memory, from.CurrentMemory }},
 	{"accel", describeAccel, func(into, from *libvirtxml.Domain) { into.Type, into.CPU = from.Type, from.CPU }},
 	{"nics", describeNICs, adoptNICs},
+	{"network.egress", describeEgress, adoptNICs},
 	{"ip", describeAddresses, adoptNothing},
 	{"mounts", describeMounts, func(into, from *libvirtxml.Domain) {
 		into.MemoryBacking = cmp.Or(from.MemoryBacking, into.MemoryBacking)

@@ -85,6 +85,7 @@ func CompareRecords(have, want Record) []Change {
 	c.compare("group", have.Group, want.Group, EffectLive)
 	c.compare("depends_on", strings.Join(have.DependsOn, ", "), strings.Join(want.DependsOn, ", "), EffectLive)
 	c.compare("agent.timeout", timeout(have), timeout(want), EffectLive)
+	c.compare("ttl", strings.TrimPrefix(have.TTL().String(), "0s"), strings.TrimPrefix(want.TTL().String(), "0s"), EffectLive)
 	c.compare("installed_probe", have.InstalledTCP+have.InstalledHTTP, want.InstalledTCP+want.InstalledHTTP, EffectLive)
 	c.compare("network.register", fmt.Sprint(have.Entries), fmt.Sprint(want.Entries), EffectLive)
 	c.compareHashes(have.Settings, want.Settings, EffectLive)

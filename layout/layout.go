@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"libvirt.org/go/libvirtxml"
 
@@ -48,6 +49,8 @@ type Facts struct {
 	// DataDisks are the project's data and kept disks that exist already.
 	DataDisks []Volume
 
+	// Now is when leases begin.
+	Now time.Time
 	// NewID returns the id of a machine that has none yet.
 	NewID func(machine string) string
 	// Resolve returns the text of a value that may be a secret.
@@ -111,5 +114,6 @@ func Build(manifest *spec.Manifest, facts Facts) (*Layout, error) {
 		return nil, errors.Join(problems...)
 	}
 	result.Network = network.ownXML(seats)
+	result.addLeases(facts.Now)
 	return result, nil
 }

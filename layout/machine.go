@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,10 @@ type Machine struct {
 	// FQDN and NetworkConfig go in the seed; either may be empty.
 	FQDN          string
 	NetworkConfig []byte
+	// Hostname is empty unless it differs from the machine's name.
+	Hostname string
+	// Gateway is that of the first NIC, if the project's network reserves its address.
+	Gateway netip.Addr
 	// SettingsContent goes on the settings volume. It holds secrets.
 	SettingsContent []byte
 
@@ -60,7 +65,7 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	m := &Machine{Spec: group, Record: Record{
 		Version: RecordVersion, Project: facts.Project, Name: seat.host.Name, Group: group.Name,
 		Backend: facts.Backend, Origin: facts.Origin, NICs: seat.nics, DependsOn: group.DependsOn,
-		User: group.User, TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
+		User: group.User, TTLSeconds: int64(group.TTL.Seconds()), TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
 		InstalledTCP: group.InstalledProbe.TCP, InstalledHTTP: group.InstalledProbe.HTTP,
 	}}
 	if seat.existing() {
@@ -73,6 +78,9 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	}
 	if network.reserves() && network.domain != "" {
 		m.FQDN = network.qualify(seat.host.Name)
+	}
+	if network.own() && seat.nics[0].Subnet.IsValid() {
+		m.Gateway = network.gateway
 	}
 	if err := m.decideBuild(seat, facts, network); err != nil || m.Unchangeable {
 		return m, err
@@ -87,7 +95,9 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	if err := m.decideSettings(facts); err != nil {
 		return nil, err
 	}
-	m.Domain, err = m.domainXML(facts)
+	if m.Domain, err = m.domainXML(facts); err == nil && network.InternetOnly {
+		m.restrictEgress(facts.Links)
+	}
 	return m, err
 }
 
@@ -193,7 +203,7 @@ func (m *Machine) decideSettings(facts Facts) error {
 	agent, id := m.Spec.Agent, m.Record.ID
 	settings := protocol.Settings{
 		InstanceID: m.Record.InstanceID(), Hostname: m.Record.Name, Live: m.Record.Build.Kind == KindDiscovery,
-		User: m.Spec.User, AuthorizedKeys: m.Spec.SSHAuthorizedKeys, StartupScript: agent.StartupScript, Env: map[string]string{},
+		Nested: m.Spec.Nested, User: m.Spec.User, AuthorizedKeys: m.Spec.SSHAuthorizedKeys, StartupScript: agent.StartupScript, Env: map[string]string{},
 	}
 	var env, probes, mounts []string
 	for _, name := range slices.Sorted(maps.Keys(agent.Env)) {
@@ -220,6 +230,7 @@ func (m *Machine) decideSettings(facts Facts) error {
 		hashOf(id, "agent.startup_script", settings.StartupScript),
 		hashOf(id, "agent.ready", probes...),
 		hashOf(id, "mounts", mounts...),
+		hashOf(id, "nested", strconv.FormatBool(settings.Nested)),
 	}
 	settings.Hash = m.Record.SettingsHash()
 	var err error

@@ -67,7 +67,7 @@ func findElement(children, namespace string) string {
 	}
 }
 
-func marshal[T Record | hostKeys | networkRecord](element T) string {
+func marshal[T Record | hostKeys | networkRecord | lease](element T) string {
 	text, err := xml.Marshal(element)
 	if err != nil {
 		panic(err) // these types hold only text and numbers

@@ -36,7 +36,9 @@ const (
 	PhaseUpdating Phase = "updating"
 	// PhaseRepairing: as PhaseUpdating, and its seed may be half written.
 	PhaseRepairing Phase = "repairing"
-	PhaseDeleting  Phase = "deleting"
+	// PhaseWarming: it may run, as a template or a clone of one, and holds nothing of value yet.
+	PhaseWarming  Phase = "warming"
+	PhaseDeleting Phase = "deleting"
 )
 
 // Kind is how a machine is set up at its first boot.
@@ -73,6 +75,7 @@ type Record struct {
 
 	User           string `xml:"user"`
 	TimeoutSeconds int64  `xml:"timeout-seconds"`
+	TTLSeconds     int64  `xml:"ttl-seconds,omitempty"`
 	InstalledTCP   string `xml:"installed-tcp,omitempty"`
 	InstalledHTTP  string `xml:"installed-http,omitempty"`
 	// Settings are hashes of what is on the settings volume.
@@ -128,7 +131,7 @@ type NIC struct {
 // UUID is that of the machine's domain.
 func (r Record) UUID() string { return cmp.Or(r.DomainUUID, derivedUUID(r.Project, r.Name, r.ID)) }
 
-// InstanceID is what cloud-init knows the machine by.
+// InstanceID is what the agent knows the machine by.
 func (r Record) InstanceID() string { return "virtspace-" + r.ID }
 
 // SettingsHash is what the agent repeats once it has read the current settings.

@@ -47,7 +47,7 @@ type VolumeName struct {
 
 var (
 	ownedName  = regexp.MustCompile(`^vs1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console)|(data|kept|keep|scratch)-([a-z0-9-]+))\.(.+)$`)
-	sharedName = regexp.MustCompile(`^vs1\._\.(base|iso|tools|blank|image|ref)\.([a-z0-9_-]+)\.([a-z0-9_-]+)$`)
+	sharedName = regexp.MustCompile(`^vs1\._\.(base|iso|tools|blank|image|warm|ref)\.([a-z0-9_-]+)\.([a-z0-9_-]+)$`)
 	anyVersion = regexp.MustCompile(`^vs([0-9]{1,6})\.([a-z0-9_-]+)\.[^.]+\.[^.]+\.`)
 )
 
@@ -98,6 +98,7 @@ const (
 	SharedTools SharedKind = "tools" // the agents
 	SharedBlank SharedKind = "blank" // an empty base; the key is its size
 	SharedImage SharedKind = "image" // a committed image; the key is NAME_ARCH_TIME
+	SharedWarm  SharedKind = "warm"  // a template for warm starts
 	// SharedRef leads from a source (the key) to its content (the extension),
 	// so that nothing is downloaded or hashed twice.
 	SharedRef SharedKind = "ref"

@@ -19,6 +19,8 @@ type Capabilities struct {
 	// NoKVM says why KVM cannot be used, and is empty where it works.
 	NoKVM string
 	IOMMU bool
+	// CPU describes the host's processor, for telling whether it has changed.
+	CPU string
 }
 
 // Capabilities asks the host what it can run.
@@ -49,6 +51,7 @@ func interpretCapabilities(parsed *libvirtxml.Caps, expand func(cpu string) (str
 		return Capabilities{}, fmt.Errorf("libvirt describes no host CPU")
 	}
 	caps := Capabilities{Arch: cpu.Arch, IOMMU: parsed.Host.IOMMU != nil && parsed.Host.IOMMU.Support == "yes"}
+	caps.CPU = fmt.Sprint(cpu.Vendor, cpu.Model, cpu.FeatureFlags)
 	offered := false
 	for _, guest := range parsed.Guests {
 		caps.Emulators = append(caps.Emulators, guest.Arch.Name)

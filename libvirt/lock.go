@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -168,9 +169,10 @@ func (h *Host) beingTaken(ctx context.Context, ref rpc.Domain) bool {
 	return err == nil && rpc.DomainState(state) == rpc.DomainPaused && rpc.DomainPausedReason(reason) == rpc.DomainPausedStartingUp
 }
 
-// HeldLocks names the locks that somebody holds, and clears the stale ones.
+// HeldLocks names the locks that somebody holds, oldest first, and clears the stale ones.
 func (h *Host) HeldLocks(ctx context.Context) ([]string, error) {
 	refs, err := h.listDomains(ctx)
+	slices.SortFunc(refs, func(a, b rpc.Domain) int { return int(a.ID - b.ID) })
 	var names []string
 	for _, ref := range refs {
 		if isLock(ref) && (h.beingTaken(ctx, ref) || !h.breakIfStale(ctx, ref)) {

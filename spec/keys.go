@@ -28,6 +28,7 @@ var networkKeys = objectOf("network", []key{
 	{"use", aText, "", "An existing libvirt network to join instead."},
 	{"bridge", aText, "", "An existing bridge on the libvirt host to join instead."},
 	{"register", aBool, "`false`", "Allows adding DHCP and DNS entries to the network in `use`. `down` removes just those."},
+	{"egress", enum("all", "internet-only"), "`all`", "`internet-only` keeps the machines off the host and the LAN; they still reach each other, DHCP and DNS. Only on the project's own network."},
 	{"cidr", textOf("subnet", ""), "a free subnet", "The IPv4 subnet, /16 to /30, whose first address is the gateway. Without it, the first fixed or reserved address chooses its /24. With `use` or `bridge` it states the existing subnet, /8 to /30."},
 	{"domain", aText, "`PROJECT.internal`", "The DNS domain of the machines."},
 	{"dns", dnsKeys, "", "Extra names, and upstream servers."},
@@ -43,6 +44,8 @@ var recordKeys = objectOf("record", []key{
 	{"name", aText, required, "A DNS name, which may start with `*.`. It is relative to the network's domain unless it ends with that or with a dot."},
 	{"ip", anIP, required, "The answer. No machine gets this address unless it is its fixed one."},
 })
+
+var warmScopes = enum("shared")
 
 // ownKeys say which machines exist, and make no sense as defaults.
 var ownKeys = []string{"count", "hosts", "depends_on"}
@@ -71,10 +74,12 @@ var workspaceKeys = objectOf("workspace", []key{
 	{"agent", agentKeys, "", "What the agent does in the guest, and when the machine is ready."},
 	{"installed_probe", outsideProbeKeys, "`tcp: 10250`", "Tells from outside that a discovery worker runs from its disk. Only with `discovery_iso`."},
 	{"autostart", aBool, "`false`; discovery: `true`", "Starts the machines when the host boots."},
+	{"warm", choice(aBool, warmScopes), "`false`", "Restores new machines from a template that is booted once. A template with `user_data` serves one project, unless this is `shared`."},
+	{"ttl", textOf("duration", ""), "none", "Lets `gc --expired` remove the machines this long after the last `up`."},
 	{"firmware", enum("bios", "uefi"), "`bios`; arm64: `uefi`", "What the guest boots with."},
 	{"secure_boot", aBool, "`false`", "Turns Secure Boot on, and implies `uefi`."},
 	{"tpm", aBool, "`false`", "Adds an emulated TPM."},
-	{"nested", aBool, "`false`", "Requires that the guest can run KVM itself. Not with `accel: tcg`."},
+	{"nested", aBool, "`false`", "Requires KVM, and that the login can open the guest's `/dev/kvm`. Not with `accel: tcg`."},
 	{"nics", listOf(nicKeys, 16), "one on the project's network", "Network cards."},
 	{"mounts", listOf(mountKeys, 16), "", "Folders of the libvirt host, shared through virtiofs."},
 	{"pci", listOf(textOf("PCI address", ""), 16), "", "Host devices to pass through, such as `0000:01:00.0`. Only for a single machine."},

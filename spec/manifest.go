@@ -50,6 +50,8 @@ type Network struct {
 	DNS    DNS
 	// Reserved addresses are never given to a workspace.
 	Reserved []AddressRange
+	// InternetOnly is `egress: internet-only`.
+	InternetOnly bool
 }
 
 // AddressRange is the addresses from First to Last, both included.
@@ -145,7 +147,23 @@ type Workspace struct {
 	InstalledProbe Probe
 	// DependsOn names other entries of Workspaces.
 	DependsOn []string
+
+	Warm Warm
+	// TTL is how long the machines live after the last `up`; zero is for ever.
+	TTL time.Duration
 }
+
+// Warm says whether new machines are restored from a template.
+type Warm string
+
+// The values of `warm:`.
+const (
+	WarmOff Warm = ""
+	// WarmProject is `true`: a template that has run user-data serves one project.
+	WarmProject Warm = "project"
+	// WarmShared lets it serve every project with the same user-data.
+	WarmShared Warm = "shared"
+)
 
 // DefaultDisk is the size of a root disk when the manifest gives none.
 const DefaultDisk Size = 20 << 30

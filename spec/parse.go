@@ -170,6 +170,7 @@ func (p *parser) manifest(root *node) *Manifest {
 	p.checkNames(entries)
 	p.checkDependencies(entries)
 	p.checkAddresses(&network, entries)
+	network.checkEgress(entries)
 	manifest.Network = network.Network
 	for _, entry := range entries {
 		manifest.Workspaces = append(manifest.Workspaces, entry.Workspace)

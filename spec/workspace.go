@@ -75,6 +75,7 @@ func (e *entry) read(f field, own *node) {
 	e.Agent = readAgent(f.get("agent"), own.child("agent"))
 	e.readProvisioning(f)
 	e.dependsOn = f.get("depends_on").list()
+	e.Warm, e.TTL = readWarm(f.get("warm")), parsed(f.get("ttl"), parseTTL)
 
 	discovery, probe := f.get("discovery_iso").isSet(), f.get("installed_probe")
 	e.Autostart = f.get("autostart").boolean(discovery)

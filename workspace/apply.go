@@ -204,7 +204,7 @@ func (c *Client) seedOf(m *layout.Machine) ([]byte, error) {
 		return isobuilder.Ignition(m.Spec.Ignition, record.Name, record.User, keys, record.Build.Agent)
 	}
 	return isobuilder.Seed{
-		InstanceID: record.InstanceID(), Hostname: record.Name, FQDN: m.FQDN, User: record.User, AuthorizedKeys: keys,
+		InstanceID: record.SeedID(), Hostname: m.GuestName(), FQDN: m.FQDN, User: record.User, AuthorizedKeys: keys,
 		UserData: m.Spec.UserData, NetworkConfig: m.NetworkConfig, NoAgent: !record.Build.Agent,
 	}.ISO()
 }

@@ -96,19 +96,25 @@ func projectLock(project string) string { return "project-" + project }
 
 func volumeLock(pool, content string) string { return "volume-" + layout.Digest(pool, content)[:16] }
 
-// locked runs work under a lock. Its context ends if the lock is lost.
-func (c *Client) locked(ctx context.Context, name string, work func(context.Context) error) error {
+// lock takes a lock. The context ends if the lock is lost; unlock may be called twice.
+func (c *Client) lock(ctx context.Context, name string) (held context.Context, unlock func(), err error) {
 	waiting := func(holder string) { c.note("waiting for " + holder) }
-	held, release, err := c.host.Lock(ctx, name, waiting)
+	if held, unlock, err = c.host.Lock(ctx, name, waiting); err != nil || name == sweepLock {
+		return held, unlock, err
+	}
+	if err := c.host.AwaitUnlocked(held, sweepLock, waiting); err != nil {
+		unlock()
+		return nil, nil, err
+	}
+	return held, unlock, nil
+}
+
+func (c *Client) locked(ctx context.Context, name string, work func(context.Context) error) error {
+	held, unlock, err := c.lock(ctx, name)
 	if err != nil {
 		return err
 	}
-	defer release()
-	if name != sweepLock {
-		if err := c.host.AwaitUnlocked(held, sweepLock, waiting); err != nil {
-			return err
-		}
-	}
+	defer unlock()
 	return work(held)
 }
 

@@ -100,22 +100,11 @@ func (c *Client) findOrphans(ctx context.Context, s *survey, busy activity, plan
 		plan.Notes = append(plan.Notes, "project "+project+" is left alone, since another process is working on it")
 	}
 	unfinished := filter(s.machines, func(m *machine) bool {
-		return !spared(m.Project) && (m.Phase == layout.PhaseDeleting || m.Phase == layout.PhaseCreating && !m.active())
+		return !spared(m.Project) && m.disposable()
 	})
-	used, err := c.usedBesides(ctx, s, unfinished)
+	found, used, err := c.machinesAsGarbage(ctx, s, unfinished, func(m *machine) string { return "a command was interrupted while " + string(m.Phase) + " it" })
 	if err != nil {
 		return nil, err
-	}
-	var found []garbage
-	for _, m := range unfinished {
-		step := Step{Resource: ResourceWorkspace, Name: m.domain.Config.Name, Action: ActionDelete, Detail: "a command was interrupted while " + string(m.Phase) + " it"}
-		found = append(found, garbage{step, func(ctx context.Context) error {
-			staying := filter(s.machines, func(other *machine) bool { return other.Project == m.Project && !slices.Contains(unfinished, other) })
-			if err := c.withdraw(ctx, &teardown{plan: &Plan{Project: m.Project}, survey: s, machines: []*machine{m}, staying: staying}); err != nil {
-				return err
-			}
-			return c.removeMachine(ctx, s, m, used, WaitOptions{})
-		}})
 	}
 	for _, project := range slices.Sorted(maps.Keys(s.owned)) {
 		for _, volume := range s.strays(project, used) {
@@ -190,4 +179,22 @@ func (c *Client) removeUnfinished(ctx context.Context, u unfinishedUpload) error
 		}
 		return nil
 	})
+}
+
+// machinesAsGarbage also returns what is still in use once they are gone.
+func (c *Client) machinesAsGarbage(ctx context.Context, s *survey, leaving []*machine, why func(*machine) string) (found []garbage, used users, err error) {
+	if used, err = c.usedBesides(ctx, s, leaving); err != nil {
+		return nil, nil, err
+	}
+	for _, m := range leaving {
+		step := Step{Resource: ResourceWorkspace, Name: m.domain.Config.Name, Action: ActionDelete, Detail: why(m), Destroys: s.lostWith(m)}
+		found = append(found, garbage{step, func(ctx context.Context) error {
+			staying := filter(s.machines, func(other *machine) bool { return other.Project == m.Project && !slices.Contains(leaving, other) })
+			if err := c.withdraw(ctx, &teardown{plan: &Plan{Project: m.Project}, survey: s, machines: []*machine{m}, staying: staying}); err != nil {
+				return err
+			}
+			return c.removeMachine(ctx, s, m, used, WaitOptions{})
+		}})
+	}
+	return found, used, nil
 }

@@ -25,7 +25,7 @@ type Image struct {
 	Name string `json:"name"`
 	// ID is empty for what is not on the host.
 	ID string `json:"id"`
-	// Kind is base, committed, iso, blank, tools, or catalogue for what is not on the host.
+	// Kind is base, committed, warm, iso, blank, tools, or catalogue for what is not on the host.
 	Kind string `json:"kind"`
 	// Sources are all the names that lead to it.
 	Sources   []string `json:"sources,omitempty"`
@@ -112,6 +112,10 @@ func (c *Client) describeImage(ctx context.Context, stored *content) (Image, err
 	described.Name = cmp.Or(append(slices.Clone(described.Sources), unnamed[stored.name.Kind], described.ID)...)
 	info, err := c.host.VolumeInfo(ctx, stored.volume)
 	described.UsedBytes = info.Allocation
+	for _, part := range stored.parts {
+		info, _ := c.host.VolumeInfo(ctx, part) // a part that has just gone takes no space
+		described.UsedBytes += info.Allocation
+	}
 	return described, err
 }
 
@@ -175,12 +179,27 @@ func (c *Client) RemoveImages(ctx context.Context, names []string, review Review
 // PruneImages deletes the images that nothing uses, committed ones apart, and this client's unfinished downloads.
 func (c *Client) PruneImages(ctx context.Context, review Review) error {
 	err := c.sweepImages(ctx, review, func(images []Image) ([]Image, error) {
-		return slices.DeleteFunc(images, func(i Image) bool { return i.Kind == kindCommitted || len(i.UsedBy) > 0 }), nil
+		return unused(images), nil
 	})
 	if err == nil {
 		_, err = image.PruneDownloads(c.config.CacheDir)
 	}
 	return err
+}
+
+// unused has the templates first, and then also the bases that only they use.
+func unused(images []Image) (chosen []Image) {
+	stays := func(user string) bool {
+		return !slices.ContainsFunc(chosen, func(i Image) bool { return i.Volume == user })
+	}
+	for _, templates := range []bool{true, false} {
+		for _, candidate := range images {
+			if (candidate.Kind == string(layout.SharedWarm)) == templates && candidate.Kind != kindCommitted && !slices.ContainsFunc(candidate.UsedBy, stays) {
+				chosen = append(chosen, candidate)
+			}
+		}
+	}
+	return chosen
 }
 
 func (c *Client) sweepImages(ctx context.Context, review Review, choose func([]Image) ([]Image, error)) error {

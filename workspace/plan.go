@@ -105,6 +105,10 @@ type UpOptions struct {
 	NoStart bool
 	WaitOptions
 	Review Review
+
+	// templateScope and requireWarm are for jobs.
+	templateScope string
+	requireWarm   bool
 }
 
 // WaitOptions say how workspaces are started, stopped and waited for.
@@ -119,6 +123,8 @@ type WaitOptions struct {
 	Parallel int
 	// Accept names workspaces whose failed first boot is forgiven.
 	Accept []string
+
+	warmer *warmer
 }
 
 // Plan says what Up would do with the same options. It changes nothing, and never asks a guest.

@@ -90,7 +90,8 @@ func (p *planner) planCreate(ctx context.Context, w *work, j *job) error {
 		}
 		j.adopt = true
 		if built := &want.Record.Build; built.Base != info.Backing {
-			if built.Base = info.Backing; built.Kind != layout.KindDiscovery {
+			base, _ := layout.ParseSharedName(info.Backing)
+			if built.Base = info.Backing; built.Kind != layout.KindDiscovery && base.Kind != layout.SharedWarm {
 				built.Image = layout.Image{Source: path.Base(info.Backing), Path: info.Backing}
 			}
 			layout.SetRecord(want.Domain, want.Record)

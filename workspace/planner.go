@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -195,7 +196,7 @@ func (p *planner) selectMachines(w *work) (err error) {
 		w.rebuilt[m.Name] = true
 	}
 	for _, m := range w.existing {
-		if w.selected[m.Name] && inManifest[m.Name] && (m.Phase == layout.PhaseCreating || m.Phase == layout.PhaseDeleting) {
+		if w.selected[m.Name] && inManifest[m.Name] && (m.Phase == layout.PhaseCreating || m.disposable()) {
 			w.rebuilt[m.Name] = true
 		}
 		if w.rebuilt[m.Name] || w.selected[m.Name] && !inManifest[m.Name] {
@@ -252,7 +253,7 @@ func (p *planner) factsOf(w *work) layout.Facts {
 		Project: p.project.Name, Origin: p.project.origin(), Arch: p.hostArch(), KVM: p.caps.NoKVM == "", Pool: w.pool,
 		Networks: w.survey.networkDefinitions(), Avoid: p.avoid,
 		Records: map[string]layout.Record{}, Rebuilt: w.rebuilt, Selected: w.selected, Images: map[string]layout.Image{},
-		Resolve: p.resolve,
+		Now: time.Now(), Resolve: p.resolve,
 		NewID: func(name string) string {
 			return cmp.Or(w.adopted[name].name.ID, newID())
 		},

@@ -151,6 +151,9 @@ func (c *Client) bringUpRest(ctx context.Context, machines []*machine, options W
 		}
 		own := options
 		own.NoWait = options.NoWait && !dependedOn[m.Group]
+		if options.warmer != nil {
+			return options.warmer.bringUp(ctx, m, own)
+		}
 		return c.bringUp(ctx, m, own, false)
 	})
 }

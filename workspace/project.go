@@ -82,6 +82,11 @@ func (m *machine) pending() []layout.Change {
 	return layout.CompareDomains(m.domain.Live, m.domain.Config)
 }
 
+// disposable reports that a machine was never finished, or that its removal was confirmed already.
+func (m *machine) disposable() bool {
+	return m.Phase == layout.PhaseDeleting || m.Phase == layout.PhaseWarming || m.Phase == layout.PhaseCreating && !m.active()
+}
+
 func (m *machine) requireWhole() error {
 	if m.Phase == layout.PhaseComplete {
 		return nil

@@ -13,7 +13,7 @@ import (
 // lostWith names the disks whose data goes with a machine. One that was never
 // finished, or whose removal was confirmed already, has none.
 func (s *survey) lostWith(m *machine) []string {
-	if m.Phase == layout.PhaseCreating && !m.active() || m.Phase == layout.PhaseDeleting {
+	if m.disposable() {
 		return nil
 	}
 	// The root disk counts even where its pool cannot be listed.

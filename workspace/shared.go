@@ -22,13 +22,15 @@ type content struct {
 	// size is that of the disk that a guest sees.
 	size          uint64
 	markers, refs []libvirt.Volume
+	// parts are a template's memory, which its clones' disks can do without.
+	parts []libvirt.Volume
 }
 
 func (c *content) complete() bool { return c != nil && c.volume.Name != "" && len(c.markers) > 0 }
 
 // volumes are in the order to remove them in: what is left never looks complete.
 func (c *content) volumes() []libvirt.Volume {
-	volumes := slices.Concat(c.refs, c.markers)
+	volumes := slices.Concat(c.parts, c.refs, c.markers)
 	if c.volume.Name != "" {
 		volumes = append(volumes, c.volume)
 	}
@@ -54,6 +56,8 @@ func contentsOf(pool *libvirt.Pool) map[string]*content {
 			entry.size, entry.markers = size, append(entry.markers, volume)
 		} else if name.Kind == layout.SharedRef {
 			entry.refs = append(entry.refs, volume)
+		} else if name.Kind == layout.SharedWarm && name.Extension != layout.FormatQCOW2 {
+			entry.parts = append(entry.parts, volume)
 		} else {
 			entry.name, entry.volume = name, volume
 		}

@@ -131,7 +131,7 @@ func (c *Client) RestoreSnapshot(ctx context.Context, project Project, workspace
 		}
 		record := m.Record
 		record.DomainXML = restored.DomainXML
-		return errors.Join(c.saveRecord(ctx, record), c.host.DropSavedState(ctx, m.UUID()))
+		return errors.Join(c.saveRecord(ctx, record), c.renew(ctx, record), c.host.DropSavedState(ctx, m.UUID()))
 	})
 	if err != nil {
 		return err

@@ -32,20 +32,28 @@ func (c *Client) Up(ctx context.Context, project Project, manifest *spec.Manifes
 		return err
 	}
 	p.warnOfEmulation(w)
+	reviewed, unlock := w.plan, func() {}
 	if !w.idle() {
-		reviewed := w.plan
-		err := c.locked(ctx, projectLock(project.Name), func(ctx context.Context) (err error) {
-			w, err = p.converge(ctx, reviewed)
+		if ctx, unlock, err = c.lock(ctx, projectLock(project.Name)); err != nil {
 			return err
-		})
-		if err != nil {
+		}
+		defer unlock()
+		if w, err = p.converge(ctx, reviewed); err != nil {
 			return err
 		}
 	}
+	defer c.keepLeased(ctx, recordsOf(w.jobs))()
 	for _, src := range w.unreferenced {
 		if err := c.ensureRef(ctx, src, w.pool); err != nil {
 			return err
 		}
+	}
+	if p.options.warmer, err = p.newWarmer(ctx, w); err != nil {
+		return err
+	}
+	// Nobody should wait for a boot to be able to run `down`, but a warm start changes volumes.
+	if p.options.warmer == nil {
+		unlock()
 	}
 	return p.startAll(ctx, w)
 }
@@ -123,6 +131,11 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 	if err := p.updateNetwork(ctx, w.network); err != nil {
 		return err
 	}
+	if p.manifest.Network.InternetOnly {
+		if err := p.host.DefineFilter(ctx, layout.EgressFilter()); err != nil {
+			return err
+		}
+	}
 	jobs := slices.DeleteFunc(slices.Clone(w.jobs), (*job).idle)
 	err := p.each(ctx, recordsOf(jobs), sideBySide, apiWorkers, func(ctx context.Context, i int) error { return p.carryOut(ctx, w.survey, jobs[i]) })
 	if w.failed, _ = errors.AsType[*FleetError](err); err != nil && w.failed == nil {
@@ -165,7 +178,6 @@ func recordsOf(jobs []*job) []layout.Record {
 	return records
 }
 
-// startAll runs without the lock, so that nobody waits for a boot to be able to run `down`.
 func (p *planner) startAll(ctx context.Context, w *work) error {
 	var machines []*machine
 	failed := w.failed.byName()

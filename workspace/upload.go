@@ -125,11 +125,7 @@ func (w *progressWriter) Write(data []byte) (int, error) {
 // ensureRef points the source's key at its content, and at no earlier one.
 func (c *Client) ensureRef(ctx context.Context, src *source, pool layout.Pool) error {
 	ref := volumeIn(pool, src.name.Ref(src.refKey()).String())
-	text, err := json.Marshal(refContent{1, src.image.Source})
-	if err != nil {
-		return err
-	}
-	createErr := c.createWith(ctx, ref, text, 0)
+	createErr := c.createRef(ctx, ref, src.image.Source)
 	s := new(survey)
 	if err := s.readPools(ctx, c.host); err != nil {
 		return err
@@ -141,4 +137,12 @@ func (c *Client) ensureRef(ctx context.Context, src *source, pool layout.Pool) e
 		name, ok := layout.ParseSharedName(v.Name)
 		return !ok || name.Kind != layout.SharedRef || name.Key != src.refKey() || v.Name == ref.Name
 	}))
+}
+
+func (c *Client) createRef(ctx context.Context, ref libvirt.Volume, source string) error {
+	text, err := json.Marshal(refContent{1, source})
+	if err != nil {
+		return err
+	}
+	return c.createWith(ctx, ref, text, 0)
 }

@@ -74,6 +74,8 @@ type waiter struct {
 	justStarted      bool
 	// outsider is nil unless another tool manages the domain.
 	outsider outsider
+	// observe, if set, sees each answer before it is judged.
+	observe func(*protocol.Status)
 
 	// status is the last answer, and silent says that the last turn had none.
 	status *protocol.Status
@@ -99,6 +101,8 @@ func (w *waiter) wait(ctx context.Context) error {
 	defer cancel()
 	reached, err := w.follow(limited)
 	switch {
+	case err == nil && reached == string(protocol.StageTemplate):
+		return nil
 	case err == nil:
 		w.report(Event{Kind: EventDone, Subject: w.m.Name, Text: reached, Detail: addressText(w.m.address(w.status))})
 		return nil
@@ -231,6 +235,9 @@ func (w *waiter) nudge(ctx context.Context) {
 
 func (w *waiter) judge() (reached string, failure error) {
 	status := w.status
+	if w.observe != nil {
+		w.observe(status)
+	}
 	for _, warning := range status.Warnings {
 		if !slices.Contains(w.warned, warning) && len(w.warned) < 20 {
 			w.warned = append(w.warned, warning)
@@ -241,7 +248,7 @@ func (w *waiter) judge() (reached string, failure error) {
 	switch {
 	case stage == string(protocol.StageFailed) && status.Failure != nil:
 		return "", w.m.failureOf(status.Failure)
-	case stage == StageReady, stage == StageDiscovered && w.goal != StageInstalled:
+	case stage == w.goal, stage == StageReady, stage == StageDiscovered && w.goal != StageInstalled:
 		return stage, nil
 	}
 	w.show(stage, status.Detail)
@@ -271,7 +278,7 @@ func (w *waiter) show(stage, detail string) {
 // admit pins the host keys and lets this client in, so that `ssh` needs no
 // channel. A failed guest is there to be inspected, as far as it can be.
 func (w *waiter) admit(ctx context.Context, call func(protocol.Request) error, failed bool) error {
-	if w.outsider != nil {
+	if w.outsider != nil || w.goal == string(protocol.StageTemplate) {
 		return nil
 	}
 	_, err := w.pinReported(ctx, w.m, w.status, false)

@@ -103,6 +103,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 		{"Making and changing", []*cobra.Command{a.upCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.gcCommand()}},
 		{"Looking", []*cobra.Command{a.lsCommand(), a.waitCommand(), a.pingCommand(), a.logsCommand(), a.consoleCommand()}},
 		{"Entering", []*cobra.Command{a.sshCommand(), a.execCommand(), a.cpCommand(), a.forwardCommand(), a.sshConfigCommand(), a.inventoryCommand()}},
+		{"Throwaway VMs", []*cobra.Command{a.runCommand(), a.gitlabCommand()}},
 		{"Storage", []*cobra.Command{a.snapshotCommand(), a.imageCommand(), a.diskCommand(), a.isoCommand()}},
 		{"The installation", []*cobra.Command{a.doctorCommand(), a.configCommand(), a.versionCommand()}},
 	} {

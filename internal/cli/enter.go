@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	cryptossh "golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/virtspace/virtspace/internal/openssh"
@@ -128,28 +129,33 @@ func (a *app) cpCommand() *cobra.Command {
 		if err != nil {
 			return usageError(command, err.Error())
 		}
-		var copied int64
-		job.Progress = func(done, total int64) {
-			copied = done
-			a.progress.report(workspace.Event{Kind: workspace.EventTransfer, Subject: name, Text: "copying", Done: done, Total: total})
-		}
-		job.Skipped = func(path string) {
-			a.progress.report(workspace.Event{Kind: workspace.EventWarning, Text: fmt.Sprintf("%q is left out: it is no file, folder or link", path)})
-		}
 		return a.onWorkspace(func(ctx context.Context, client *workspace.Client, project workspace.Project, name string) error {
 			connection, err := client.Login(ctx, project, name, false)
 			if err != nil {
 				return err
 			}
 			defer connection.Close()
-			if err := job.Run(ctx, connection); err != nil {
-				return err
-			}
-			a.progress.report(workspace.Event{Kind: workspace.EventDone, Subject: name, Text: "copied", Detail: byteSize(uint64(copied))})
-			return nil
+			return a.copy(ctx, connection, name, job)
 		})(command, []string{name})
 	}
 	return command
+}
+
+// copy runs a copy, and shows its progress.
+func (a *app) copy(ctx context.Context, connection *cryptossh.Client, name string, job ssh.Copy) error {
+	var copied int64
+	job.Progress = func(done, total int64) {
+		copied = done
+		a.progress.report(workspace.Event{Kind: workspace.EventTransfer, Subject: name, Text: "copying", Done: done, Total: total})
+	}
+	job.Skipped = func(path string) {
+		a.progress.report(workspace.Event{Kind: workspace.EventWarning, Text: fmt.Sprintf("%q is left out: it is no file, folder or link", path)})
+	}
+	if err := job.Run(ctx, connection); err != nil {
+		return err
+	}
+	a.progress.report(workspace.Event{Kind: workspace.EventDone, Subject: name, Text: "copied", Detail: byteSize(uint64(copied))})
+	return nil
 }
 
 // parseForward reads PORT, LOCAL:PORT or LOCAL:HOST:PORT.

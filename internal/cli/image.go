@@ -33,7 +33,7 @@ func (a *app) imageCommand() *cobra.Command {
 	prune.RunE = a.onHost(func(ctx context.Context, client *workspace.Client, _ []string) error {
 		return client.PruneImages(ctx, review(ctx))
 	})
-	return parent("image", "Manage the host's base images", a.imageLsCommand(), a.imagePullCommand(), a.imageCommitCommand(), rm, prune)
+	return parent("image", "Manage the host's base images", a.imageLsCommand(), a.imagePullCommand(), a.imageCommitCommand(), a.imageWarmCommand(), rm, prune)
 }
 
 func (a *app) imageLsCommand() *cobra.Command {

@@ -88,8 +88,11 @@ func (a *app) upCommand() *cobra.Command {
 	stopTimeoutFlag(command, "stop-timeout", &options.StopTimeout)
 	command.Flags().StringSliceVar(&options.Accept, "accept", nil, "go on with this `workspace` although its first boot failed")
 	_ = command.RegisterFlagCompletionFunc("accept", a.completeNames)
-	yes := yesFlag(command)
+	yes, override := yesFlag(command), a.overrideFlags(command)
 	command.RunE = a.onManifest(func(ctx context.Context, client *workspace.Client, project workspace.Project, manifest *spec.Manifest, names []string) error {
+		if err := override(manifest); err != nil {
+			return err
+		}
 		options.Names, options.Review = names, a.review(ctx, *yes, noChanges)
 		return client.Up(ctx, project, manifest, options)
 	})
@@ -109,7 +112,11 @@ func (a *app) planCommand() *cobra.Command {
 	a.planFlags(command, &options)
 	asJSON := outputFlag(command)
 	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if anything differs, apart from stopped workspaces")
+	override := a.overrideFlags(command)
 	command.RunE = a.onManifest(func(ctx context.Context, client *workspace.Client, project workspace.Project, manifest *spec.Manifest, names []string) error {
+		if err := override(manifest); err != nil {
+			return err
+		}
 		options.Names = names
 		plan, err := client.Plan(ctx, project, manifest, options)
 		if err != nil {
@@ -200,11 +207,15 @@ func (a *app) gcCommand() *cobra.Command {
 		Long: "Look through every project for half-made workspaces, volumes whose domain is gone,\n" +
 			"unused networks and unfinished uploads. Kept disks, images, and what a running\n" +
 			"command may be making are never removed.",
-		Example: "  virtspace gc --dry-run\n  virtspace gc --yes",
+		Example: "  virtspace gc --dry-run\n  virtspace gc --expired --yes",
 		Args:    between(0, 0),
 	}
-	review := a.sweepFlags(command, "Nothing is orphaned.")
+	review := a.sweepFlags(command, "There is nothing to remove.")
+	expired := command.Flags().Bool("expired", false, "remove the workspaces whose lease has ended instead, and nothing else")
 	command.RunE = a.onHost(func(ctx context.Context, client *workspace.Client, _ []string) error {
+		if *expired {
+			return client.Reap(ctx, review(ctx))
+		}
 		return client.GC(ctx, review(ctx))
 	})
 	return command

@@ -82,7 +82,7 @@ func outputFlag(command *cobra.Command) *formatFlag {
 // result is what a command can print as JSON.
 type result interface {
 	[]workspace.Status | []workspace.Image | []workspace.Disk | []workspace.Snapshot | []workspace.Check |
-		*workspace.Plan | *isobuilder.Report | settings | versionInfo | pingReport | validation | inventory
+		*workspace.Plan | *isobuilder.Report | settings | versionInfo | pingReport | validation | inventory | executorConfig
 }
 
 func printJSON[R result](a *app, value R) error {

@@ -28,6 +28,7 @@ type settings struct {
 	Jump     string                                         `mapstructure:"jump" json:"jump"`
 	AgentDir string                                         `mapstructure:"agent_dir" json:"agent_dir"`
 	Images   map[string]map[string]workspace.CatalogueEntry `mapstructure:"images" json:"images"`
+	Runner   runnerSettings                                 `mapstructure:"runner" json:"runner"`
 	// Sources says where each setting comes from.
 	Sources map[string]string `mapstructure:"-" json:"sources"`
 }
@@ -73,6 +74,7 @@ func (a *app) settings() (settings, error) {
 		sources["uri"] = "LIBVIRT_DEFAULT_URI"
 	}
 	images := map[string]map[string]workspace.CatalogueEntry{}
+	runner := runnerSettings{Images: []string{}}
 	for _, path := range settingsFiles() {
 		file, err := readSettingsFile(path)
 		if err != nil {
@@ -84,6 +86,7 @@ func (a *app) settings() (settings, error) {
 				sources[key] = path
 			}
 		}
+		runner.override(file.Runner, path, sources)
 		// An entry is replaced whole: one file's digest does not fit another's URL.
 		for name, arches := range file.Images {
 			if images[name] == nil {
@@ -107,7 +110,7 @@ func (a *app) settings() (settings, error) {
 			sources[key] = "--" + flagName
 		}
 	}
-	result := settings{Sources: sources, Images: images}
+	result := settings{Sources: sources, Images: images, Runner: runner}
 	if err := v.Unmarshal(&result); err != nil {
 		return result, err
 	}
@@ -128,12 +131,12 @@ func readSettingsFile(path string) (read settings, err error) {
 		return read, err
 	}
 	for key := range file.AllSettings() {
-		if _, plain := plainSettings[key]; !plain && key != "images" {
-			return read, fmt.Errorf("%q is not a setting: they are %s and images", key, strings.Join(slices.Sorted(maps.Keys(plainSettings)), ", "))
+		if _, plain := plainSettings[key]; !plain && key != "images" && key != "runner" {
+			return read, fmt.Errorf("%q is not a setting: they are %s, images and runner", key, strings.Join(slices.Sorted(maps.Keys(plainSettings)), ", "))
 		}
 	}
 	if err := file.UnmarshalExact(&read); err != nil {
-		return read, fmt.Errorf("%w\nan image is written as `images: {NAME: {amd64: {url: …, sha256: …}}}`, and every other setting as text", err)
+		return read, fmt.Errorf("%w\nan image is written as `images: {NAME: {amd64: {url: …, sha256: …}}}`, runner as keys, and every other setting as text", err)
 	}
 	for name, arches := range read.Images {
 		for arch, entry := range arches {
@@ -149,7 +152,7 @@ func readSettingsFile(path string) (read settings, err error) {
 	} else if read.AgentDir != "" && !filepath.IsAbs(read.AgentDir) {
 		read.AgentDir = filepath.Join(filepath.Dir(path), read.AgentDir)
 	}
-	return read, nil
+	return read, read.Runner.check()
 }
 
 func checkCatalogueEntry(name, arch string, entry workspace.CatalogueEntry) error {
@@ -211,7 +214,7 @@ func (a *app) configCommand() *cobra.Command {
 				s.Images[name][arch], rows = entry, append(rows, []string{key, entry.URL, s.Sources[key]})
 			}
 		}
-		return printResult(a, *asJSON, s, rows)
+		return printResult(a, *asJSON, s, append(rows, s.Runner.rows(s.Sources)...))
 	}
 	return parent("config", "Look at the settings", show)
 }

@@ -170,6 +170,8 @@ func (a *agent) beginPass() {
 	a.endPass()
 	next := step{stage: protocol.StageSetup}
 	switch state, _ := a.cloudInit.state(); {
+	case a.machine.awaitsIdentity(a.settings):
+		next = step{stage: protocol.StageIdentity}
 	case state.failure != nil && a.progress.failedStage() == protocol.StageCloudInit:
 		next = failed(state.failure)
 	case state.failure != nil || !state.finished:

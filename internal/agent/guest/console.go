@@ -10,9 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
 const (

@@ -13,12 +13,25 @@ import (
 
 // converge is one pass through the stages. It goes on probing until ctx ends.
 func (a *agent) converge(ctx context.Context, settings protocol.Settings) {
+	if a.machine.awaitsIdentity(settings) {
+		// Newer settings must not stop this halfway.
+		if err := a.machine.becomeClone(a.lifetime, settings); err != nil {
+			a.progress.report(ctx, failedAt(protocol.StageIdentity, err))
+			return
+		}
+		a.waitedForSSH = false
+		a.grower.forget()
+	}
 	a.script.stopIfOutdated(settings)
 	if !a.awaitCloudInit(ctx) {
 		return
 	}
 	if err := a.setUp(ctx, settings); err != nil {
 		a.progress.report(ctx, failedAt(protocol.StageSetup, err))
+		return
+	}
+	if settings.Template {
+		a.serveAsTemplate(ctx, settings)
 		return
 	}
 	if settings.StartupScript != "" && ctx.Err() == nil {
@@ -72,6 +85,11 @@ func (a *agent) setUp(ctx context.Context, settings protocol.Settings) error {
 	}
 	a.progress.warn("login")
 
+	if settings.Nested {
+		if err := a.machine.ensureKVM(settings.User); err != nil {
+			return err
+		}
+	}
 	warnings, err := a.machine.ensureMounts(settings, settings.Hash != a.bootHash)
 	a.progress.warn("mounts", warnings...)
 	if err != nil {
@@ -80,7 +98,7 @@ func (a *agent) setUp(ctx context.Context, settings protocol.Settings) error {
 	if !settings.Live { // its disks are the installer's
 		a.grower.grow(settings.InstanceID)
 	}
-	if settings.User != "" {
+	if settings.User != "" && !a.machine.exists(templateFile) {
 		a.awaitSSH(ctx)
 	}
 	return nil

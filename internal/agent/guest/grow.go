@@ -77,6 +77,15 @@ func (g *grower) grow(instanceID string) {
 	g.growAll()
 }
 
+// forget has the next grow read the record again, as that of a new instance.
+func (g *grower) forget() {
+	g.working.Lock()
+	defer g.working.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.handled = nil
+}
+
 // growAll needs working held, which makes it the only writer of the maps.
 func (g *grower) growAll() {
 	for _, d := range g.machine.disks() {

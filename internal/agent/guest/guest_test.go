@@ -17,9 +17,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sys/unix"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
 const (

@@ -70,6 +70,9 @@ func (l *login) authorize(line string) error {
 	if l.settings.User == "" {
 		return errors.New("the agent has no settings that name a user: run `virtspace up` to write them again")
 	}
+	if l.settings.Template {
+		return errors.New("the guest is being made into a template, which must hold no key: wait until it is ready")
+	}
 	if !slices.Contains(l.authorized, key.key) {
 		authorized := append(slices.Clone(l.authorized[max(0, len(l.authorized)-maxAuthorized+1):]), key.key)
 		// A full disk must not keep out whoever comes to clear it, if the key is there already.

@@ -8,8 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"golang.org/x/sys/unix"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
 func TestKeys(t *testing.T) {

@@ -11,8 +11,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"golang.org/x/sys/unix"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
 func TestProbesGoOn(t *testing.T) {

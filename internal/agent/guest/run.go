@@ -11,8 +11,9 @@ import (
 	"runtime/debug"
 	"sync"
 
-	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"golang.org/x/sys/unix"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
 // Run is the agent. It returns after SIGTERM.

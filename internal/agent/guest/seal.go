@@ -12,26 +12,38 @@ import (
 	"strings"
 )
 
-const machineIDFile = "/etc/machine-id"
+const (
+	machineIDFile     = "/etc/machine-id"
+	dbusMachineIDFile = "/var/lib/dbus/machine-id" // often a link to the real one
+)
 
-// identityPatterns name what a copy of the disk must not share, or must not reveal.
-var identityPatterns = []string{
-	"/etc/ssh/ssh_host_*", "/etc/dropbear/dropbear_*_host_key*",
-	stateDir, sudoersFile, doasFile,
-	// Instance data includes the user-data.
-	"/var/lib/cloud/*", "/var/log/cloud-init*",
-	// Network configuration that is bound to the old MAC.
-	"/etc/netplan/50-cloud-init.yaml", "/etc/network/interfaces.d/50-cloud-init*",
-	"/etc/systemd/network/10-cloud-init-*", "/etc/NetworkManager/system-connections/cloud-init-*",
-	"/etc/udev/rules.d/70-persistent-net.rules", "/etc/udev/rules.d/85-persistent-net-cloud-init.rules",
-	// Leases, and the secrets that DHCP client ids derive from.
-	"/var/lib/dhcp/*", "/var/lib/dhclient/*", "/var/lib/dhcpcd/*", "/var/lib/wicked/*.xml",
-	"/var/lib/NetworkManager/*.lease", "/var/lib/NetworkManager/secret_key",
-	"/var/lib/systemd/random-seed", "/var/lib/urandom/random-seed", "/var/lib/misc/random-seed", "/var/lib/seedrng/*",
-	"/boot/loader/random-seed", "/boot/efi/loader/random-seed", "/efi/loader/random-seed",
-	// The journal is filed under the machine id, and repeats cloud-init's output.
-	"/var/log/journal/*",
-}
+var (
+	hostKeyPatterns = []string{"/etc/ssh/ssh_host_*", "/etc/dropbear/dropbear_*_host_key*"}
+	// macBoundPatterns are network configuration that names the card's MAC, as may ifcfgPatterns.
+	macBoundPatterns = []string{
+		"/etc/netplan/50-cloud-init.yaml", "/etc/network/interfaces.d/50-cloud-init*",
+		"/etc/systemd/network/10-cloud-init-*", "/etc/NetworkManager/system-connections/cloud-init-*",
+		"/etc/udev/rules.d/70-persistent-net.rules", "/etc/udev/rules.d/85-persistent-net-cloud-init.rules",
+	}
+	ifcfgPatterns = []string{"/etc/sysconfig/network-scripts/ifcfg-*", "/etc/sysconfig/network/ifcfg-*"}
+	// leasePatterns include the secrets that DHCP client ids derive from.
+	leasePatterns = []string{
+		"/var/lib/dhcp/*", "/var/lib/dhclient/*", "/var/lib/dhcpcd/*", "/var/lib/wicked/*.xml",
+		"/var/lib/NetworkManager/*.lease", "/var/lib/NetworkManager/secret_key",
+	}
+	seedPatterns = []string{
+		"/var/lib/systemd/random-seed", "/var/lib/urandom/random-seed", "/var/lib/misc/random-seed", "/var/lib/seedrng/*",
+		"/boot/loader/random-seed", "/boot/efi/loader/random-seed", "/efi/loader/random-seed",
+	}
+	// identityPatterns name what a copy of the disk must not share, or must not reveal.
+	identityPatterns = slices.Concat(hostKeyPatterns, macBoundPatterns, leasePatterns, seedPatterns, []string{
+		stateDir, sudoersFile, doasFile,
+		// Instance data includes the user-data.
+		"/var/lib/cloud/*", "/var/log/cloud-init*",
+		// The journal is filed under the machine id, and repeats cloud-init's output.
+		"/var/log/journal/*",
+	})
+)
 
 // seal removes the machine's identity, and leaves its disks fit for the power to be cut.
 func (m *machine) seal() error {
@@ -64,14 +76,13 @@ func (m *machine) identityFiles() []string {
 	for _, pattern := range identityPatterns {
 		files = append(files, m.glob(pattern)...)
 	}
-	for _, file := range slices.Concat(m.glob("/etc/sysconfig/network-scripts/ifcfg-*"), m.glob("/etc/sysconfig/network/ifcfg-*")) {
+	for _, file := range slices.Concat(m.glob(ifcfgPatterns[0]), m.glob(ifcfgPatterns[1])) {
 		if strings.Contains(m.text(file), "Created by cloud-init") {
 			files = append(files, file)
 		}
 	}
-	const dbusCopy = "/var/lib/dbus/machine-id" // often a link to the real one
-	if info, err := os.Lstat(m.path(dbusCopy)); err == nil && info.Mode().IsRegular() {
-		files = append(files, dbusCopy)
+	if info, err := os.Lstat(m.path(dbusMachineIDFile)); err == nil && info.Mode().IsRegular() {
+		files = append(files, dbusMachineIDFile)
 	}
 	return files
 }

@@ -12,8 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"golang.org/x/sys/unix"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
 // diskBySerial returns the device file of a virtio disk.

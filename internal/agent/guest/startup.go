@@ -14,9 +14,10 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/virtspace/virtspace/internal/agent/guest/session"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
-	"golang.org/x/sys/unix"
 )
 
 const (

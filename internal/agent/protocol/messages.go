@@ -82,6 +82,10 @@ const (
 	StageFailed    Stage = "failed"
 	// StageSealed follows StageSettings when Settings.Seal is set.
 	StageSealed Stage = "sealed"
+	// StageTemplate follows StageSetup when Settings.Template is set: the guest is fit to be saved.
+	StageTemplate Stage = "template"
+	// StageIdentity is a restored template's first stage; StageSetup follows.
+	StageIdentity Stage = "identity"
 	// StageStopping is a guest that is shutting down or rebooting.
 	StageStopping Stage = "stopping"
 )

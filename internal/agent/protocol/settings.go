@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"net/netip"
 )
 
 const (
@@ -35,6 +36,12 @@ type Settings struct {
 	Live bool `json:"live,omitempty"`
 	// Seal asks the agent to remove the machine's identity and do nothing else.
 	Seal bool `json:"seal,omitempty"`
+	// Template asks the agent to finish the first boot, and wait to be cloned.
+	Template bool `json:"template,omitempty"`
+	// Clone is read only by a guest that was a template until now.
+	Clone *Clone `json:"clone,omitempty"`
+	// Nested requires that User can open /dev/kvm.
+	Nested bool `json:"nested,omitempty"`
 	// User is the login. Without one, the agent leaves accounts alone.
 	User           string            `json:"user"`
 	AuthorizedKeys []string          `json:"authorized_keys,omitempty"`
@@ -42,6 +49,21 @@ type Settings struct {
 	StartupScript  string            `json:"startup_script,omitempty"`
 	Probes         []Probe           `json:"probes,omitempty"`
 	Mounts         []Mount           `json:"mounts,omitempty"`
+}
+
+// EntropyBytes is the length of Clone.Entropy.
+const EntropyBytes = 64
+
+// Clone is what a restored template needs to become a machine of its own.
+type Clone struct {
+	Entropy    []byte `json:"entropy"`
+	UnixMillis int64  `json:"unix_ms"`
+	UUID       string `json:"uuid"`
+	MAC        string `json:"mac"`
+	// These are what DHCP will say, where the host knows that.
+	Address netip.Prefix `json:"address,omitzero"`
+	Gateway netip.Addr   `json:"gateway,omitzero"`
+	Domain  string       `json:"domain,omitempty"`
 }
 
 // Probe is a readiness check. Exactly one field is set.

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
+
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
