@@ -77,12 +77,19 @@ func (b *bench) median(what string, samples []time.Duration) float64 {
 	return middle
 }
 
-// atMost prints the verdict on a target.
 func (b *bench) atMost(what string, got, limit float64) {
+	b.judge(what, got, "at most", limit, got <= limit)
+}
+func (b *bench) atLeast(what string, got, limit float64) {
+	b.judge(what, got, "at least", limit, got >= limit)
+}
+
+// judge prints the verdict on a target.
+func (b *bench) judge(what string, got float64, bound string, limit float64, met bool) {
 	verdict := "met"
-	if got > limit {
+	if !met {
 		verdict = "MISSED"
 		b.missed++
 	}
-	fmt.Printf("  %-52s %7.2f    at most %g: %s\n", what, got, limit, verdict)
+	fmt.Printf("  %-52s %7.2f    %s %g: %s\n", what, got, bound, limit, verdict)
 }

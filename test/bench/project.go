@@ -38,10 +38,15 @@ type sample struct {
 	peakBytes int64
 }
 
-// run runs a virtspace command that must succeed.
-func (p project) run(args ...string) (sample, error) {
+func (p project) command(args ...string) *exec.Cmd {
 	command := exec.Command(harness.Binary(), args...)
 	command.Dir, command.Env = p.dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + p.home}
+	return command
+}
+
+// run runs a virtspace command that must succeed.
+func (p project) run(args ...string) (sample, error) {
+	command := p.command(args...)
 	began := time.Now()
 	output, err := command.CombinedOutput()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unsafe"
@@ -52,6 +53,7 @@ func (m *machine) becomeClone(ctx context.Context, settings protocol.Settings) e
 		}
 	}
 	go func() {
+		unix.Sync() // once, and beside the next stages: each flush waits for the host's disk
 		if sleep(ctx, laterDelay) {
 			for _, work := range later {
 				_ = work() // the guest works without them, and its next boot starts them anyway
@@ -101,7 +103,7 @@ func (m *machine) renewIDs(uuid string, later *[]func() error) error {
 			continue
 		}
 		_ = m.kernel.unmount(m.path(name)) // systemd may have this boot's id mounted there
-		if _, err := m.writeFile(name, []byte(fresh+"\n"), 0o444, agentOwner()); err != nil {
+		if err := os.WriteFile(m.path(name), []byte(fresh+"\n"), 0o444); err != nil {
 			return err
 		}
 	}
@@ -165,7 +167,7 @@ func (m *machine) renewHostKey(dropbear []string) error {
 		return err
 	}
 	if dropbear != nil {
-		if _, err := m.writeFile("/etc/dropbear/dropbear_ed25519_host_key", dropbearKeyFile(private), 0o600, agentOwner()); err != nil {
+		if err := os.WriteFile(m.path("/etc/dropbear/dropbear_ed25519_host_key"), dropbearKeyFile(private), 0o600); err != nil {
 			return err
 		}
 		return m.respawn(dropbear)
@@ -211,14 +213,8 @@ func dropbearKeyFile(private ed25519.PrivateKey) (file []byte) {
 	return file
 }
 
-// adoptRecords makes the template's first boot count as the clone's, and writes all of the identity out.
+// adoptRecords makes the template's first boot, and what it found of the disks, count as the clone's.
 func (m *machine) adoptRecords(templateID, cloneID string) error {
-	if err := errors.Join(
-		saveRecord(m, disksFile, cloneID, loadRecord[map[string]uint64](m, disksFile, templateID)),
-		saveRecord(m, firstBootFile, cloneID, firstBoot{Phase: firstBootSucceeded}),
-	); err != nil {
-		return err
-	}
-	unix.Sync()
-	return nil
+	adopt := strings.NewReplacer(strconv.Quote(templateID), strconv.Quote(cloneID)).Replace
+	return errors.Join(m.edit(disksFile, adopt), m.edit(firstBootFile, adopt))
 }
