@@ -3,6 +3,7 @@ package protocol
 import (
 	"bytes"
 	"math/rand/v2"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -12,6 +13,10 @@ import (
 
 var sampleSettings = Settings{
 	InstanceID: "instance", Hash: "hash", Token: "token", Hostname: "db", Live: true, Seal: true, User: "dev",
+	Template: true, Nested: true, Clone: &Clone{
+		Entropy: []byte{1, 2, 3}, UnixMillis: 1700000000000, UUID: "uuid", MAC: "52:40:00:00:00:01",
+		Address: netip.MustParsePrefix("10.0.0.2/24"), Gateway: netip.MustParseAddr("10.0.0.1"), Domain: "lab.internal",
+	},
 	AuthorizedKeys: []string{"ssh-ed25519 AAAA laptop"},
 	Env:            map[string]string{"MiXed": `a "b" $c`, "PGPORT": "5432"},
 	StartupScript:  "systemctl start postgresql\n",
@@ -31,7 +36,7 @@ func encode(t testing.TB, settings Settings) []byte {
 func checkDecodes(t *testing.T, volume []byte, want Settings) {
 	t.Helper()
 	got, err := DecodeSettings(bytes.NewReader(volume))
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})); err != nil || diff != "" {
 		t.Fatalf("error %v\n%s", err, diff)
 	}
 }

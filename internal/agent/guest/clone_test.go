@@ -1,0 +1,65 @@
+//go:build linux
+
+package guest
+
+import (
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/virtspace/virtspace/internal/agent/protocol"
+)
+
+func TestRenameInHosts(t *testing.T) {
+	const hosts = "# template was here\n127.0.0.1\tlocalhost\n127.0.1.1 template.local template alias\n10.0.0.9 template2\n"
+	const want = "# template was here\n127.0.0.1\tlocalhost\n127.0.1.1 web.lab web alias\n10.0.0.9 template2\n"
+	if got := renameInHosts(hosts, "template", "web.lab web"); got != want {
+		t.Errorf("got\n%s", got)
+	}
+	if got := renameInHosts(hosts, "localhost", "web"); got != hosts {
+		t.Errorf("localhost must stay:\n%s", got)
+	}
+}
+
+func TestMoveResolver(t *testing.T) {
+	clone := protocol.Clone{Gateway: netip.MustParseAddr("10.2.0.1"), Domain: "new.internal"}
+	got := moveResolver("# made\nnameserver 10.1.0.1\nnameserver 10.1.0.11\nsearch old.internal\n", "10.1.0.1", clone)
+	if got != "# made\nnameserver 10.2.0.1\nnameserver 10.1.0.11\nsearch new.internal\n" {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestRewriteMACCoversEveryRenderer(t *testing.T) {
+	g := newGuest(t)
+	files := map[string]string{
+		"/etc/netplan/50-cloud-init.yaml":                                     "macaddress: 52:40:aa:00:00:01",
+		"/run/systemd/network/10-netplan-enp1s0.network":                      "PermanentMACAddress=52:40:aa:00:00:01",
+		"/etc/NetworkManager/system-connections/cloud-init-eth0.nmconnection": "mac-address=52:40:AA:00:00:01",
+		"/etc/sysconfig/network-scripts/ifcfg-eth0":                           "HWADDR=52:40:aa:00:00:01",
+	}
+	for name, content := range files {
+		g.write(name, content)
+	}
+	g.check(g.rewriteMAC("52:40:aa:00:00:01", "52:40:bb:00:00:02"))
+	for name := range files {
+		if got := g.text(name); !strings.HasSuffix(strings.ToLower(got), "52:40:bb:00:00:02") {
+			t.Errorf("%s has %s", name, got)
+		}
+	}
+}
+
+func TestNestedNeedsAKVMDeviceThatOpens(t *testing.T) {
+	g := newGuest(t)
+	g.tool("modprobe", "exit 1")
+	if err := g.ensureKVM("dev"); err == nil || !strings.Contains(err.Error(), "no /dev/kvm") || g.toolLog() != "modprobe kvm_intel\nmodprobe kvm_amd" {
+		t.Errorf("without the device: %v, after %q", err, g.toolLog())
+	}
+	g.tool("modprobe", "mkdir -p dev/kvm")
+	if err := g.ensureKVM("dev"); err == nil || !strings.Contains(err.Error(), "dev cannot open /dev/kvm") {
+		t.Errorf("with something that does not open: %v", err)
+	}
+	g.tool("modprobe", "touch dev/kvm")
+	g.check(os.Remove(g.path(kvmDevice)))
+	g.check(g.ensureKVM("dev"))
+}
