@@ -66,7 +66,7 @@ end
 RUBY
 `
 
-const virtInstall = `virt-install --quiet --name peer --import --osinfo debian11 --virt-type "$TYPE" --cpu "$CPU" --vcpus 1 --memory 1024 \
+const virtInstall = `virt-install --quiet --name peer --import --osinfo debian11 --virt-type "$TYPE" --cpu "mode=$CPU" --vcpus 1 --memory 1024 \
   --disk "pool=default,size=20,backing_store=$POOL/base.qcow2,backing_format=qcow2,bus=virtio" --disk "$POOL/seed.iso,device=disk,bus=virtio,readonly=on" \
   --network "network=peers,mac=$MAC" --graphics none --noautoconsole`
 
@@ -129,7 +129,7 @@ func (p *peers) virtInstall() (stages, error) {
 
 func (p *peers) vagrant() (stages, error) {
 	clock := startStages("vagrant up")
-	err := p.shell("vagrant up")
+	err := p.shell("vagrant up --no-tty")
 	return clock.stop(), errors.Join(err, p.shell("vagrant destroy --force"))
 }
 

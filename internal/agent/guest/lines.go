@@ -4,11 +4,10 @@ package guest
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
-	"sync"
-	"unicode"
 	"unicode/utf8"
+
+	"github.com/virtspace/virtspace/internal/plaintext"
 )
 
 const (
@@ -16,22 +15,9 @@ const (
 	tailLines    = 20
 )
 
-var terminalEscape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`) })
-
 // cleanLine makes text one line of valid, printable UTF-8, of at most limit bytes.
 func cleanLine(text string, limit int) string {
-	if strings.Contains(text, "\x1b") {
-		text = terminalEscape().ReplaceAllString(text, "")
-	}
-	text = strings.Map(func(r rune) rune {
-		switch {
-		case r == '\n':
-			return ' '
-		case r != '\t' && unicode.IsControl(r):
-			return -1
-		}
-		return r
-	}, text)
+	text = plaintext.Line(text)
 	if len(text) <= limit {
 		return text
 	}
