@@ -23,6 +23,8 @@ type app struct {
 	progress       *progress
 	root           *cobra.Command
 	file, project  string
+	// overrides are flags that stand for a key in every workspace.
+	overrides machineFlags
 }
 
 // exitError ends the program with a status. Without err, all has been said.

@@ -141,18 +141,3 @@ func (a *app) jobOptions(plan blueprint, timeout time.Duration) (workspace.JobOp
 	options.Origin, options.Timeout = plan.origin, timeout
 	return options, err
 }
-
-// overrideFlags adds --warm and --ttl, which stand for the manifest's keys in every workspace.
-func (a *app) overrideFlags(command *cobra.Command) func(*spec.Manifest) error {
-	var machine machineFlags
-	command.Flags().BoolVar(&machine.warm, "warm", false, "restore new workspaces from a template, which the first use makes")
-	command.Flags().DurationVar(&machine.ttl, "ttl", 0, "let gc --expired remove the workspaces this long after the last up")
-	return func(manifest *spec.Manifest) error {
-		for i := range manifest.Workspaces {
-			if err := machine.apply(&manifest.Workspaces[i]); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}

@@ -19,6 +19,8 @@ func (a *app) planFlags(command *cobra.Command, options *workspace.UpOptions) {
 	flags.BoolVar(&options.Restart, "restart", false, "restart the workspaces whose changes need it")
 	flags.StringSliceVar(&options.Replace, "replace", nil, "rebuild this `workspace` from its image; only kept disks stay")
 	flags.BoolVar(&options.NoStart, "no-start", false, "make the workspaces, but start none")
+	flags.BoolVar(&a.overrides.warm, "warm", false, "restore new workspaces from a template, which the first use makes")
+	flags.DurationVar(&a.overrides.ttl, "ttl", 0, "let gc --expired remove the workspaces this long after the last up")
 	_ = command.RegisterFlagCompletionFunc("replace", a.completeNames)
 }
 
@@ -68,6 +70,11 @@ func (a *app) onManifest(do func(context.Context, *workspace.Client, workspace.P
 		if err != nil {
 			return err
 		}
+		for i := range manifest.Workspaces {
+			if err := a.overrides.apply(&manifest.Workspaces[i]); err != nil {
+				return err
+			}
+		}
 		return a.connected(command.Context(), func(client *workspace.Client) error { return do(command.Context(), client, project, manifest, args) })
 	}
 }
@@ -88,11 +95,8 @@ func (a *app) upCommand() *cobra.Command {
 	stopTimeoutFlag(command, "stop-timeout", &options.StopTimeout)
 	command.Flags().StringSliceVar(&options.Accept, "accept", nil, "go on with this `workspace` although its first boot failed")
 	_ = command.RegisterFlagCompletionFunc("accept", a.completeNames)
-	yes, override := yesFlag(command), a.overrideFlags(command)
+	yes := yesFlag(command)
 	command.RunE = a.onManifest(func(ctx context.Context, client *workspace.Client, project workspace.Project, manifest *spec.Manifest, names []string) error {
-		if err := override(manifest); err != nil {
-			return err
-		}
 		options.Names, options.Review = names, a.review(ctx, *yes, noChanges)
 		return client.Up(ctx, project, manifest, options)
 	})
@@ -112,11 +116,7 @@ func (a *app) planCommand() *cobra.Command {
 	a.planFlags(command, &options)
 	asJSON := outputFlag(command)
 	detailed := command.Flags().Bool("detailed-exitcode", false, "exit with 2 if anything differs, apart from stopped workspaces")
-	override := a.overrideFlags(command)
 	command.RunE = a.onManifest(func(ctx context.Context, client *workspace.Client, project workspace.Project, manifest *spec.Manifest, names []string) error {
-		if err := override(manifest); err != nil {
-			return err
-		}
 		options.Names = names
 		plan, err := client.Plan(ctx, project, manifest, options)
 		if err != nil {

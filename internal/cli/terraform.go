@@ -114,9 +114,6 @@ func (v flagValues) upOptions(names []string) workspace.UpOptions {
 
 func (a *app) terraformUp(flags flagValues, where workspace.TerraformOptions) runFunc {
 	return a.onManifest(func(ctx context.Context, client *workspace.Client, project workspace.Project, manifest *spec.Manifest, names []string) error {
-		if flags.on("warm") {
-			return usageError(flags.Command, "--warm needs the libvirt backend: the provider cannot restore saved memory")
-		}
 		options := flags.upOptions(names)
 		options.Review = a.review(ctx, flags.on("yes"), noChanges)
 		return client.UpTerraform(ctx, project, manifest, options, where)
