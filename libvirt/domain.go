@@ -153,7 +153,8 @@ func (h *Host) DefineDomain(ctx context.Context, domain *libvirtxml.Domain) erro
 	if err != nil {
 		return err
 	}
-	return h.call(ctx, "define domain "+domain.Name, func(l *rpc.Libvirt) error {
+	// Where QEMU cannot open /dev/kvm, libvirt probes it anew many times in this one call.
+	return h.callWithin(ctx, 4*callTimeout, "define domain "+domain.Name, func(l *rpc.Libvirt) error {
 		_, err := l.DomainDefineXML(text)
 		return err
 	})

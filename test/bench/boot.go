@@ -21,14 +21,19 @@ func (b *bench) debianProject(name, keys string) (project, error) {
 	if err != nil {
 		return project{}, err
 	}
-	return b.project(name, fmt.Sprintf("workspaces: {vm: {image: %q, cpus: 1, memory: 1GiB, disk: 20GiB, %s}}", image, keys))
+	p, err := b.project(name, fmt.Sprintf("defaults: {image: %q, cpus: 1, memory: 1GiB, disk: 20GiB}\nworkspaces: {idle: {}, vm: {%s}}", image, keys))
+	if err == nil {
+		// As for the peers, the network is up and the image in the pool: a stopped workspace keeps them there.
+		_, err = p.run("up", "idle", "--no-start")
+	}
+	return p, err
 }
 
-// warmProject makes the template, which also puts the image and the tools on the host.
+// warmProject also makes the template.
 func (b *bench) warmProject() (project, error) {
 	p, err := b.debianProject("warm", "warm: true")
 	if err == nil {
-		_, err = p.run("image", "warm")
+		_, err = p.run("image", "warm", "vm")
 	}
 	return p, err
 }
@@ -98,7 +103,7 @@ func (b *bench) tenClones() (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	up, err := p.run("up")
+	up, err := p.run("up", "vm")
 	if err != nil {
 		return 0, err
 	}

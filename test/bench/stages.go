@@ -69,12 +69,12 @@ func (b *bench) breakdown(what string, runs []stages) float64 {
 
 // upAndExec times `up` of the workspace vm by the stages that it prints, and then `exec true`.
 func (p project) upAndExec() (stages, error) {
-	up := p.command("up")
+	up := p.command("up", "vm")
 	progress, err := up.StderrPipe()
 	if err != nil {
 		return nil, err
 	}
-	clock := startStages("plan, lock, network")
+	clock := startStages("plan, lock, DHCP and DNS entries")
 	if err := up.Start(); err != nil {
 		return nil, err
 	}
@@ -94,6 +94,6 @@ func (p project) upAndExec() (stages, error) {
 		return nil, err
 	}
 	measured := clock.stop()
-	_, err = p.run("down", "--yes")
+	_, err = p.run("down", "vm", "--yes")
 	return measured, err
 }
