@@ -136,8 +136,12 @@ func (e *exporter) layOut(ctx context.Context) (err error) {
 		return err
 	}
 	var problems []error
-	for _, m := range e.layout.Machines {
-		if err := e.settle(ctx, m); err != nil {
+	for i, m := range e.layout.Machines {
+		err := e.settle(ctx, m)
+		if before := e.layout.Machines[max(i-1, 0)]; err == nil && len(problems) == 0 && before.Spec == m.Spec && before.Root.Size != m.Root.Size {
+			err = fmt.Errorf("its disk would be %s and that of %s %s, and an export has one size for both: set disk", spec.Size(m.Root.Size), before.Record.Name, spec.Size(before.Root.Size))
+		}
+		if err != nil {
 			problems = append(problems, fmt.Errorf("workspace %s: %w", m.Record.Name, err))
 		}
 	}

@@ -1,7 +1,6 @@
 package terraform_test
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -150,6 +149,15 @@ func TestWhatTheProviderCannotChangeNeedsReplace(t *testing.T) {
 			t.Errorf("%s belongs to the machine that was replaced", name)
 		}
 	}
+}
+
+func TestANewMachineDoesNotInheritAForgottenDiskSize(t *testing.T) {
+	s := newSite(t)
+	s.export(dev("count: 1, disk: 1GiB"))
+	if main := s.export(dev("count: 1"))["main.tf"]; !strings.Contains(main, "1073741824") {
+		t.Errorf("the disk changed its size:\n%s", main)
+	}
+	s.refuses(dev("count: 2"), "set disk")
 }
 
 func TestMachinesOutliveTheFileOfTheirImageAndTheirAgent(t *testing.T) {
@@ -382,7 +390,7 @@ func TestEveryKeyReachesTheExportOrIsRefusedByName(t *testing.T) {
 			shows, files := regexp.MustCompile(fate.shows), s.export(fate.manifest)
 			for name, content := range files {
 				// Modules and the export's own notes say the same whatever the manifest does.
-				if !strings.HasPrefix(name, "modules/") && !strings.HasSuffix(name, ".json") && shows.Match(bytes.Trim([]byte(content), "\x00")) {
+				if !strings.HasPrefix(name, "modules/") && !strings.HasSuffix(name, ".json") && shows.MatchString(strings.Trim(content, "\x00")) {
 					return
 				}
 			}

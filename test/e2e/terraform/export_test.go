@@ -74,7 +74,7 @@ workspaces:
     tpm: true
     autostart: true
     disks: [{name: logs, size: 1GB}, {name: data, size: 10MiB, serial: DATA1}]
-    nics: [{}, {mtu: 9000}, {bridge: lo}]
+    nics: [{}, {mtu: 9000}, {bridge: br-devices}]
     mounts: [{source: "./${x} <&>", target: /src}]
     usb: ["1234:abcd"]
     graphics: {type: vnc, password: {from_env: SCREEN}}
@@ -83,6 +83,7 @@ workspaces:
   arm: {arch: arm64, discovery_iso: @live@, memory: 512MiB, disk: 1GiB, graphics: {type: vnc}}
 `)
 	p.WriteFile("${x} <&>/file", "")
+	harness.Exec(t, "ip", "link", "add", "br-devices", "type", "bridge").OK(t)
 	p.Env = append(p.Env, "SCREEN=p${a}ss")
 	p.OK("export", "terraform", "infra", "--no-start")
 	p.engine("tofu", "infra", "init").OK(t)
