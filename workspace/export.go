@@ -59,6 +59,9 @@ func ExportTerraform(ctx context.Context, config Config, project Project, manife
 	if e.requireExported() != nil {
 		c.warn("", fmt.Sprintf("project %s is up on the libvirt backend, so an apply fails until `virtspace down` has removed it", project.Name))
 	}
+	if !options.NoStart && slices.ContainsFunc(e.jobs, func(j *job) bool { return j.have != nil && !j.create }) {
+		c.note("note: after changing a VM that it starts, provider 0.9.7 reports an inconsistent .id although the change is made: apply again")
+	}
 	return e.write(ctx, options.Wait, func(*layout.Machine) bool { return options.NoStart })
 }
 
@@ -259,7 +262,7 @@ func (e *exporter) settle(ctx context.Context, m *layout.Machine) error {
 func (e *exporter) write(ctx context.Context, wait bool, stopped func(*layout.Machine) bool) error {
 	root := terraform.Root{URI: e.config.URI, Jump: e.config.Jump, Pool: e.pool, OwnPool: e.ownPool, Wait: wait, Layout: e.layout, Stopped: map[string]bool{}}
 	memory := terraform.Memory{
-		Project: e.project.Name, Host: e.hostDigest(), Wait: wait, Arch: e.facts.Arch, KVM: e.facts.KVM,
+		Project: e.project.Name, Host: e.hostDigest(), Arch: e.facts.Arch, KVM: e.facts.KVM,
 		Pool: e.pool, OwnPool: e.ownPool, Machines: map[string]terraform.Remembered{},
 	}
 	var files []terraform.File
@@ -291,6 +294,7 @@ func (e *exporter) write(ctx context.Context, wait bool, stopped func(*layout.Ma
 			return err
 		}
 	}
+	e.finishers = nil
 	return nil
 }
 

@@ -108,7 +108,6 @@ func (c *Client) UpTerraform(ctx context.Context, project Project, manifest *spe
 	} else if err := c.startNetworks(ctx, machines); err != nil {
 		return err
 	}
-	// The provider does not notice a guest that has shut down, nor start one that waits for others.
 	return c.bringUpAll(ctx, machines, options.WaitOptions)
 }
 
@@ -128,22 +127,31 @@ func (r *terraformRun) planUp(ctx context.Context, manifest *spec.Manifest, opti
 		return nil, err
 	}
 	e.warnOfEmulation(e.work)
-	wait := e.earlier.Wait && !options.NoStart
-	err = e.write(ctx, wait, func(m *layout.Machine) bool {
-		// To change this for a machine that exists, the provider would restart it.
-		if remembered, known := e.earlier.Machines[m.Record.Name]; known && e.have(m.Record.Name) != nil && e.stays(m.Record.Name) {
-			return remembered.Stopped
+	// virtspace starts the machines itself: the provider knows no order, and reports
+	// an error after each change to a domain that it starts. To take that over for
+	// one that it has started is a change too, and so waits for another.
+	providerStarts := map[string]bool{}
+	for name, remembered := range e.earlier.Machines {
+		providerStarts[name] = !remembered.Stopped && e.have(name) != nil && e.stays(name)
+	}
+	for {
+		if err := e.write(ctx, false, func(m *layout.Machine) bool { return !providerStarts[m.Record.Name] }); err != nil {
+			return nil, err
 		}
-		return !wait && (options.NoStart || len(m.Spec.DependsOn) > 0)
-	})
-	if err != nil {
-		return nil, err
+		changes, err := r.changes(ctx, false)
+		if err != nil {
+			return nil, err
+		}
+		settled := true
+		for _, change := range changes {
+			if _, name, _ := r.subjectOf(change); change.Type == typeDomain && change.Action == terraform.Update && providerStarts[name] {
+				providerStarts[name], settled = false, false
+			}
+		}
+		if settled {
+			return r.describe(e.work, changes, options)
+		}
 	}
-	changes, err := r.changes(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	return r.describe(e.work, changes, options)
 }
 
 // DownTerraform destroys all that the state holds. It needs the export, and no manifest.

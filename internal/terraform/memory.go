@@ -23,7 +23,6 @@ type Memory struct {
 	Project string `json:"project"`
 	// Host is a digest of the URI.
 	Host string `json:"host"`
-	Wait bool   `json:"wait,omitempty"`
 	// Arch, KVM and Pool stand in for the host while it cannot be reached.
 	Arch     spec.Arch             `json:"arch"`
 	KVM      bool                  `json:"kvm"`

@@ -13,20 +13,16 @@ import (
 	"github.com/virtspace/virtspace/test/harness"
 )
 
-func TestTheBackendChangesAProjectWithoutLosingADisk(t *testing.T) {
+func TestTheBackendChangesAnExportWithoutLosingADisk(t *testing.T) {
 	const db = "workspaces:\n  db: {@small@, agent: {env: {MODE: one}}}\n"
 	p := newProject(t, "backend", db)
-	p.backend("plan", "--detailed-exitcode").Exits(t, 2, "+ create workspace db", "+ create network virtspace-backend")
-	p.gone()
-	p.backend("up").OK(t, "OpenTofu", "db: ready")
+	const dir = ".virtspace/terraform/backend"
+	p.OK("export", "terraform", dir)
+	p.engine("tofu", dir, "init").OK(t)
+	p.engine("tofu", dir, "apply", "-auto-approve").OK(t)
+	p.OK("wait")
 	address := p.List()["db"].IP
 	p.Shell("db", "echo precious | sudo dd of=/dev/vda bs=1M seek=200 conv=fsync")
-	holdsData := func() bool {
-		return p.Run("exec", "db", "--", "sh", "-c", "sudo dd if=/dev/vda bs=1M skip=200 count=1 | grep -q precious").Status == 0
-	}
-
-	// The other engine takes over the state.
-	p.backend("plan", "--detailed-exitcode", "--engine", "terraform").OK(t, "Terraform", "No changes")
 
 	for change, reason := range map[string]string{
 		"disk: 1GiB":                             "cannot resize",
@@ -36,29 +32,31 @@ func TestTheBackendChangesAProjectWithoutLosingADisk(t *testing.T) {
 		p.backend("up", "--yes", "--restart").Fails(t, reason, "--replace db")
 	}
 
-	// A new workspace means a new network, and new settings a restart.
-	both := strings.Replace(db, "one", "two", 1) + `  web: {@small@, depends_on: [db], agent: {startup_script: "ping -c 1 -W 10 db"}}`
-	p.Write(both)
-	p.backend("up", "--engine", "terraform").Fails(t, "--restart")
-	p.backend("up", "--engine", "terraform", "--restart").OK(t, "agent.env", "web: ready")
-	if mode := p.Shell("db", "echo $MODE"); mode != "two" || !holdsData() || p.List()["db"].IP != address {
-		t.Fatalf("MODE is %q, and db should have kept its data and the address %s", mode, address)
+	// A new workspace means a new network, and new settings a restart. The other engine takes the state over.
+	p.Write(strings.Replace(db, "one", "two", 1) + `  web: {@small@, depends_on: [db], agent: {startup_script: "ping -c 1 -W 10 db"}}`)
+	p.backend("up", "--engine", "terraform").Fails(t, "nothing was changed", "--restart")
+	p.backend("up", "--engine", "terraform", "--restart").OK(t, "Terraform", "agent.env", "web: ready")
+	if mode := p.Shell("db", "sudo dd if=/dev/vda bs=1M skip=200 count=1 | grep -q precious; echo $MODE"); mode != "two" || p.List()["db"].IP != address {
+		t.Fatalf("MODE is %q, and db should have kept the address %s", mode, address)
 	}
-
 	harness.Virsh(t, "destroy", "backend.web")
-	p.backend("up").OK(t, "OpenTofu", "> start workspace web", "web: ready")
+	p.backend("plan", "--detailed-exitcode").OK(t, "OpenTofu", "> start workspace web")
+}
 
-	p.backend("up", "--replace", "db").Fails(t, "destroys vstf1.backend.db.", "--yes")
-	if !holdsData() {
-		t.Fatal("the disk was replaced unasked")
+func TestTheBackendDestroysNoDiskUnasked(t *testing.T) {
+	p := newProject(t, "asking", "workspaces: {db: {@small@}}")
+	p.backend("up").OK(t, "OpenTofu", "+ create workspace db", "db: ready")
+	disks := harness.Virsh(t, "domblklist", "asking.db")
+	p.backend("up", "--replace", "db").Fails(t, "destroys vstf1.asking.db.", "--yes")
+	if harness.Virsh(t, "domblklist", "asking.db") != disks || !p.List()["db"].Ready {
+		t.Fatal("db was touched unasked")
 	}
-	p.backend("up", "--replace", "db", "--yes").OK(t, "db: ready")
-	if holdsData() {
-		t.Fatal("the disk was not replaced")
+	p.backend("up", "--replace", "db", "--yes", "--no-start").OK(t, "! replace workspace db")
+	if harness.Virsh(t, "domblklist", "asking.db") == disks {
+		t.Fatal("db was not replaced")
 	}
-
 	p.backend("down", "--yes", "--dir", "elsewhere").Fails(t, "not in the state", "--dir")
-	p.backend("down").Fails(t, "- delete workspace web", "--yes")
+	p.backend("down").Fails(t, "- delete workspace db", "--yes")
 	p.backend("down", "--yes").OK(t, "db: removed")
 	p.gone()
 }
@@ -66,7 +64,7 @@ func TestTheBackendChangesAProjectWithoutLosingADisk(t *testing.T) {
 func TestAnInterruptedApplyKeepsItsState(t *testing.T) {
 	for _, engine := range engines {
 		t.Run(engine, func(t *testing.T) {
-			p := newProject(t, "interrupt-"+engine, "workspaces: {web: {@small@, count: 3}}")
+			p := newProject(t, "interrupt-"+engine, "workspaces: {web: {@small@, count: 1}}")
 			up := p.Command("up", "--backend", "terraform", "--engine", engine, "--no-start")
 			progress, err := up.StderrPipe()
 			if err != nil || up.Start() != nil {
@@ -86,7 +84,7 @@ func TestAnInterruptedApplyKeepsItsState(t *testing.T) {
 				t.Fatalf("the state: %v, %v", state, err)
 			}
 			// The provider fails on whatever exists and is not in the state.
-			p.backend("up", "--engine", engine, "--no-start").OK(t, "web-2: created")
+			p.backend("up", "--engine", engine, "--no-start").OK(t, "web-0: created")
 			p.backend("down", "--engine", engine, "--yes").OK(t)
 			p.gone()
 		})

@@ -122,6 +122,24 @@ workspaces:
 	}
 }
 
+func TestAChangeByHandIsMadeByTheSecondApplyAtTheLatest(t *testing.T) {
+	p := newProject(t, "again", "workspaces: {dev: {@small@}}")
+	p.OK("export", "terraform", "infra")
+	p.engine("tofu", "infra", "init").OK(t)
+	p.engine("tofu", "infra", "apply", "-auto-approve").OK(t)
+	p.OK("wait")
+	p.Write("workspaces: {dev: {@small@, agent: {env: {MODE: two}}}}")
+	p.OK("export", "terraform", "infra").OK(t, "apply again")
+	if first := p.engine("tofu", "infra", "apply", "-auto-approve"); first.Status != 0 {
+		first.Fails(t, "inconsistent result", ".id")
+		p.engine("tofu", "infra", "apply", "-auto-approve").OK(t, "0 added, 0 changed, 0 destroyed")
+	}
+	p.OK("wait")
+	if mode := p.Shell("dev", "echo $MODE"); mode != "two" {
+		t.Errorf("MODE is %q", mode)
+	}
+}
+
 func TestTheModulesWorkByHand(t *testing.T) {
 	p := newProject(t, "example", "workspaces: {}")
 	for _, dir := range []string{"examples/terraform", "templates/libvirt"} {
