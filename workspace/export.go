@@ -40,12 +40,13 @@ func ExportTerraform(ctx context.Context, config Config, project Project, manife
 	}
 	defer folder.Close()
 	c, err := Connect(ctx, config)
-	if errors.Is(err, libvirt.ErrDisconnected) {
+	switch {
+	case errors.Is(err, libvirt.ErrDisconnected):
 		c = newClient(config)
 		c.note("libvirt cannot be reached, so this goes by the folder's earlier export, or assumes an empty host with KVM")
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else {
+	default:
 		defer c.Close()
 	}
 	e, err := c.newExporter(project, manifest, folder, options.Replace)
@@ -116,7 +117,7 @@ func (e *exporter) close() {
 }
 
 // requireExported refuses a project that virtspace itself has put on the host.
-func (e *exporter) requireExported() error { return e.work.survey.requireExported(e.project.Name) }
+func (e *exporter) requireExported() error { return e.survey.requireExported(e.project.Name) }
 
 func (e *exporter) layOut(ctx context.Context) (err error) {
 	if e.facts, err = e.factsToRender(ctx, e.work); err != nil {
@@ -162,11 +163,11 @@ func (e *exporter) choosePool() error {
 	switch {
 	case e.host == nil && slices.Contains([]string{e.pool.Name, own.Name}, e.earlier.Pool.Name):
 		e.pool, e.ownPool = e.earlier.Pool, e.earlier.OwnPool
-	case inOwn, e.earlier.Pool == own, e.work.survey.pool(e.pool.Name) == nil:
+	case inOwn, e.earlier.Pool == own, e.survey.pool(e.pool.Name) == nil:
 		e.pool, e.ownPool = own, true
 	}
 	e.facts.Pool, e.facts.DataDisks = e.pool, nil
-	return e.work.survey.requireActivePools(e.pool, e.earlier.Pool)
+	return e.survey.requireActivePools(e.pool, e.earlier.Pool)
 }
 
 // requireActivePools comes before any plan, which would take their volumes for gone and forget them.
@@ -184,7 +185,7 @@ func (e *exporter) recall() {
 	for name, remembered := range e.earlier.Machines {
 		record := layout.Record(remembered.Record)
 		e.prior[name], e.made[name] = record, e.host == nil
-		for _, volume := range e.work.survey.volumes {
+		for _, volume := range e.survey.volumes {
 			e.made[name] = e.made[name] || strings.HasPrefix(volume.Name, record.VolumePrefix()+".")
 		}
 	}
@@ -239,7 +240,7 @@ func (e *exporter) settle(ctx context.Context, m *layout.Machine) error {
 	}
 	for i, volume := range append([]layout.Volume{m.Root}, m.Data...) {
 		size := e.earlier.Machines[name].Disks[volume.Name.String()]
-		if stored, exists := e.work.survey.volumes[volume.Path()]; exists {
+		if stored, exists := e.survey.volumes[volume.Path()]; exists {
 			info, err := e.host.VolumeInfo(ctx, stored)
 			if err != nil {
 				return err

@@ -60,7 +60,7 @@ func (e *exporter) imageOf(ctx context.Context, group *spec.Workspace, id source
 	if e.host == nil && id.Volume != "" {
 		return layout.Image{}, fmt.Errorf("%s is on the libvirt host, which cannot be reached", id)
 	}
-	src, err := e.identify(ctx, e.work.survey, id)
+	src, err := e.identify(ctx, e.survey, id)
 	if err != nil {
 		if !slices.ContainsFunc(group.Hosts, func(host spec.Host) bool { return !e.stays(host.Name) }) && !errors.Is(err, libvirt.ErrDisconnected) {
 			if built := e.prior[group.Hosts[0].Name].Build.Image; built.Source == path.Base(id.String()) {
@@ -136,7 +136,7 @@ func (e *exporter) fetch(ctx context.Context, src *source) (layout.Image, error)
 
 func (e *exporter) open(ctx context.Context, src *source) (*io.SectionReader, error) {
 	if src.stored { // a committed image
-		volume := e.work.survey.volumes[src.image.Path]
+		volume := e.survey.volumes[src.image.Path]
 		info, err := e.host.VolumeInfo(ctx, volume)
 		return io.NewSectionReader(&volumeReader{ctx: ctx, host: e.host, volume: volume}, 0, int64(cmp.Or(info.Physical, info.Capacity))), err
 	}

@@ -89,7 +89,7 @@ func (s site) refuses(manifest string, texts ...string) {
 
 func (s site) files() map[string]string {
 	files, out := map[string]string{}, os.DirFS(filepath.Join(s.dir, "out"))
-	_ = fs.WalkDir(out, ".", func(name string, entry fs.DirEntry, err error) error { // there may be no export
+	_ = fs.WalkDir(out, ".", func(name string, _ fs.DirEntry, _ error) error { // there may be no export
 		if content, err := fs.ReadFile(out, name); err == nil {
 			files[name] = string(content)
 		}

@@ -118,6 +118,9 @@ func (r *Runner) adoptState(ctx context.Context) error {
 			continue
 		}
 		renamed[match[1]] = true
+		if err := r.tf.Get(ctx); err != nil { // the next command needs the modules, and init needs that command
+			return r.failed(ctx, "get", err)
+		}
 		// terraform-exec lacks this command. It is short, and must not be killed while it writes.
 		command := exec.Command(r.Path, "state", "replace-provider", "-no-color", "-auto-approve", match[1], match[2])
 		command.Dir, command.Env = r.folder.Dir, append(os.Environ(), "CHECKPOINT_DISABLE=1")
