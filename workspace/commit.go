@@ -115,6 +115,19 @@ func (c *Client) commitStopped(ctx context.Context, m *machine, title string) er
 	return err
 }
 
+// removeFirmwareVariables deletes the file that libvirt made for the twin, which
+// only undefining does. Where the definition names one, it is the workspace's own.
+func (c *Client) removeFirmwareVariables(ctx context.Context, sealer *layout.Sealer) {
+	if firmware := sealer.Domain.OS; firmware.Firmware != "efi" || firmware.NVRam != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	if c.host.DefineDomain(ctx, sealer.Domain) == nil {
+		_ = c.host.UndefineDomain(ctx, sealer.Domain.UUID) // the image does not depend on it
+	}
+}
+
 // seal boots the twin until its agent has cleaned and frozen the scratch overlay.
 func (c *Client) seal(ctx context.Context, m *machine, sealer *layout.Sealer) error {
 	for _, volume := range []layout.Volume{sealer.Overlay, sealer.Console} {
@@ -129,6 +142,7 @@ func (c *Client) seal(ctx context.Context, m *machine, sealer *layout.Sealer) er
 	if err != nil {
 		return err
 	}
+	defer c.removeFirmwareVariables(ctx, sealer)
 	defer stop()
 	timeout := max(time.Duration(m.TimeoutSeconds)*time.Second, 5*time.Minute)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the copy of %s was not cleaned in %s: check that the workspace itself gets ready", m.Name, timeout))

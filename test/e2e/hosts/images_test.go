@@ -194,6 +194,16 @@ func TestCommittedImageHasNoIdentityAndNoSecret(t *testing.T) {
 	}
 }
 
+func TestCommitLeavesNoFirmwareVariables(t *testing.T) {
+	t.Parallel()
+	harness.Long(t, "it boots UEFI")
+	p := harness.NewProject(t, "variables", "workspaces: {dev: {image: @tiny@, cpus: 1, memory: 512MiB, firmware: uefi}}")
+	p.OK("up", "--no-start")
+	p.OK("image", "commit", "dev", "with-uefi")
+	same(t, "what is left of the copy", sh(t, `find /var/lib/libvirt/qemu -name '*dev.commit*'; virsh list --all --name | grep dev.commit || true`), "")
+	p.Converged()
+}
+
 func TestCommittedDebianImageHasNoIdentityAndNoSecret(t *testing.T) {
 	t.Parallel()
 	harness.Long(t, "it boots Debian four times")
