@@ -107,10 +107,12 @@ demo: ## Install what is missing, then boot, enter and remove a Debian workspace
 	@$(MAKE) build
 	image=$$(test/guests/build debian) && test/lab/run test/lab/demo "$$image"
 
-bench: build ## Measure speed and memory in the lab
+bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; ONLY=NAME picks one
+	@test/deps/install bench
+	@$(MAKE) build
 	go build -o .cache/bench ./test/bench
-	test/guests/build tiny >/dev/null
-	test/lab/run .cache/bench
+	test/guests/build tiny debian >/dev/null
+	status=0; for name in $(or $(ONLY),fleet boot jobs); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
 
 generate: ## Rewrite the JSON Schema and the CLI reference
 	go test ./spec ./internal/cli -update

@@ -98,11 +98,7 @@ func (a *app) isoSeedCommand() *cobra.Command {
 	}
 	out := outFileFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		manifest, project, err := a.loadManifest()
-		if err != nil {
-			return err
-		}
-		config, err := a.config()
+		manifest, project, config, err := a.manifestAndConfig()
 		if err != nil {
 			return err
 		}

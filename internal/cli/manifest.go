@@ -147,11 +147,7 @@ func (a *app) renderCommand() *cobra.Command {
 		if !slices.Contains([]string{"", "network", "volume", "domain"}, *only) {
 			return usageError(command, "--only takes network, volume or domain")
 		}
-		manifest, project, err := a.loadManifest()
-		if err != nil {
-			return err
-		}
-		config, err := a.config()
+		manifest, project, config, err := a.manifestAndConfig()
 		if err != nil {
 			return err
 		}

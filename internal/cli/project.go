@@ -79,6 +79,13 @@ func (a *app) loadManifest() (*spec.Manifest, workspace.Project, error) {
 	return manifest, project, err
 }
 
+// manifestAndConfig is for commands that work with or without a daemon.
+func (a *app) manifestAndConfig() (*spec.Manifest, workspace.Project, workspace.Config, error) {
+	manifest, project, err := a.loadManifest()
+	config, configErr := a.config()
+	return manifest, project, config, cmp.Or(err, configErr)
+}
+
 // nameOrOnly lets the name be left out where the project has one workspace.
 func nameOrOnly(ctx context.Context, client *workspace.Client, project workspace.Project, args []string) (string, error) {
 	if len(args) > 0 {

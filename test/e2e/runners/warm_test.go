@@ -207,3 +207,23 @@ func TestWarmDebianKeepsItsIdentityOverAReboot(t *testing.T) {
 		t.Errorf("the first boot ran again: %q", got)
 	}
 }
+
+// Most publishers' images use systemd-networkd, bound to the first boot's permanent MAC as netplan writes it.
+func TestWarmDebianUnderNetworkd(t *testing.T) {
+	t.Parallel()
+	harness.Long(t, "a boot of Debian")
+	p := harness.NewProject(t, "warm-networkd", "workspaces: {web: {image: @debian@, cpus: 1, memory: 1GiB, count: 2, warm: true, user_data: ./networkd.sh}}")
+	p.WriteFile("networkd.sh", `#!/bin/sh -e
+printf '[Match]\nPermanentMACAddress=%s\n[Network]\nDHCP=ipv4\n' "$(cat /sys/class/net/e*/address)" >/etc/systemd/network/10-cloud-init-card.network
+ifdown --all --exclude lo
+systemctl enable --now systemd-networkd
+/lib/systemd/systemd-networkd-wait-online --ipv4
+`)
+	p.OK("up").Lacks(t, cold)
+	for name, status := range p.List() {
+		got := p.Shell(name, "cat /sys/class/net/e*/address; grep -h ^ADDRESS= /run/systemd/netif/leases/*; pgrep dhclient || true")
+		if got != status.MAC+"\nADDRESS="+status.IP {
+			t.Errorf("%s should have %s and a lease of networkd's for %s, and has\n%s", name, status.MAC, status.IP, got)
+		}
+	}
+}
