@@ -25,6 +25,11 @@ func NewSealer(config *libvirtxml.Domain, record Record, size uint64) (*Sealer, 
 	if root := DiskOf(config, record.Root()); root != nil {
 		s.Overlay.Backing.Path = DiskPath(*root)
 	}
+	// QEMU discards only whole clusters, so larger ones would keep deleted files that lie
+	// between others. Small ones cost a 512th of the disk's size in tables.
+	if size <= 256<<30 {
+		s.Overlay.ClusterSize = 4 << 10
+	}
 	s.Settings.Size = protocol.SettingsCapacity
 
 	own := clone(config)

@@ -20,6 +20,8 @@ type Volume struct {
 	Size uint64
 	// Backing is the base of an overlay.
 	Backing *Image
+	// ClusterSize is zero for qcow2's usual one.
+	ClusterSize uint64
 	// Keep marks a data disk that outlives its machine.
 	Keep bool
 }
@@ -37,6 +39,9 @@ func (v Volume) XML() *libvirtxml.StorageVolume {
 		format = FormatQCOW2
 	}
 	volume := VolumeXML(v.Name.String(), format, v.Size)
+	if v.ClusterSize != 0 {
+		volume.Target.ClusterSize = &libvirtxml.StorageVolumeTargetClusterSize{Unit: "bytes", Value: v.ClusterSize}
+	}
 	if v.Backing != nil {
 		volume.BackingStore = &libvirtxml.StorageVolumeBackingStore{
 			Path:   v.Backing.Path,

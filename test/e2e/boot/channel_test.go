@@ -54,7 +54,7 @@ func followStages(t *testing.T, p *harness.Project) {
 	logs.await("startup-script: first line")
 	p.Shell("dev", "touch /tmp/go-on")
 	logs.await("test -e /tmp/probed")
-	equal(t, "second lines", strings.Count(logs.interrupt().Stdout, "startup-script: second line"), 1)
+	harness.Equal(t, "second lines", strings.Count(logs.interrupt().Stdout, "startup-script: second line"), 1)
 
 	p.Run("wait", "--timeout", "3s").Exits(t, 1, "stage probes: timed out after 3s", "test -e /tmp/probed", "(the end of the console)")
 	p.Shell("dev", "touch /tmp/probed")
@@ -75,12 +75,12 @@ func shareChannel(t *testing.T, p *harness.Project) {
 		})
 	}
 	clients.Wait()
-	equal(t, "first lines", strings.Count(logs.interrupt().Stdout, "first line"), 1)
+	harness.Equal(t, "first lines", strings.Count(logs.interrupt().Stdout, "first line"), 1)
 
 	// A client that is suspended in the middle of its turn keeps the channel open.
 	stalled := start(t, p.Command("ping", "-n", "1000000"))
 	stalled.await("reply")
-	must(t, stalled.command.Process.Signal(syscall.SIGSTOP))
+	harness.Must(t, stalled.command.Process.Signal(syscall.SIGSTOP))
 	p.Run("ping").OK(t, "3/3")
 }
 
@@ -88,7 +88,7 @@ func useConsole(t *testing.T, p *harness.Project) {
 	attach := func(args ...string) (*background, io.Writer) {
 		command := p.Command(append([]string{"console"}, args...)...)
 		keyboard, err := command.StdinPipe()
-		must(t, err)
+		harness.Must(t, err)
 		console := start(t, command)
 		console.await("Ctrl-]")
 		return console, keyboard
@@ -114,7 +114,7 @@ func changeHostKey(t *testing.T, p *harness.Project) {
 		rm /etc/dropbear/*_key; kill $(cat /run/dropbear.pid); sleep 1; setsid /etc/init.d/sshd </dev/null >/dev/null 2>&1'`)
 	p.Run("exec", "dev", "--", "echo", "got in").Fails(t, "host key of dev has changed", "--repin").Lacks(t, "got in")
 	p.Run("up").OK(t)
-	equal(t, "the pin, until it is replaced on request", pinned(), before)
+	harness.Equal(t, "the pin, until it is replaced on request", pinned(), before)
 	p.Run("ssh", "--repin", "dev", "--", "true").OK(t)
 	p.Shell("dev", "true")
 }
@@ -132,5 +132,5 @@ func floodConsoles(t *testing.T, p *harness.Project) {
 	if result.PeakBytes > 100e6 {
 		t.Errorf("%d bytes were resident", result.PeakBytes)
 	}
-	equal(t, "ready", p.List()["dev"].Ready, false)
+	harness.Equal(t, "ready", p.List()["dev"].Ready, false)
 }

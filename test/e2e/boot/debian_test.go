@@ -46,7 +46,7 @@ workspaces:
 	p.OK("ping").OK(t, "3/3 replies")
 	p.OK("ssh", "dev", "--", "env").OK(t, "MixedCase="+awkwardValue+"\n")
 
-	equal(t, "the guest's view",
+	harness.Equal(t, "the guest's view",
 		p.Shell("dev", `id -un; sudo id -un; hostname; id -un alice; cat /etc/written; echo; cat /run/seen /run/value`),
 		"dev\nroot\ndev\nalice\nby write_files\nby runcmd\n"+awkwardValue)
 	checkExec(t, p)
@@ -56,7 +56,7 @@ workspaces:
 	before := harness.Virsh(t, "dumpxml", "debian.dev")
 	p.OK("up")
 	p.Converged()
-	equal(t, "the domain after a second up", harness.Virsh(t, "dumpxml", "debian.dev"), before)
+	harness.Equal(t, "the domain after a second up", harness.Virsh(t, "dumpxml", "debian.dev"), before)
 
 	p.OK("down", "--yes", "--stop-timeout", "1s")
 	p.Gone()
@@ -65,7 +65,7 @@ workspaces:
 func checkExec(t *testing.T, p *harness.Project) {
 	t.Helper()
 	args := []string{"two words", "", "$HOME", "it's", `"`, "*", "--help", "line\nbreak", "é;"}
-	equal(t, "argv", p.OK(append([]string{"exec", "dev", "--", "printf", "[%s]"}, args...)...).Stdout, "["+strings.Join(args, "][")+"]")
+	harness.Equal(t, "argv", p.OK(append([]string{"exec", "dev", "--", "printf", "[%s]"}, args...)...).Stdout, "["+strings.Join(args, "][")+"]")
 
 	input := make([]byte, 300<<10)
 	_, _ = rand.Read(input)

@@ -14,20 +14,6 @@ import (
 	"github.com/virtspace/virtspace/test/harness"
 )
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // background is a command that runs beside the test.
 type background struct {
 	t       *testing.T
@@ -38,10 +24,10 @@ type background struct {
 func start(t *testing.T, command *exec.Cmd) *background {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	must(t, err)
+	harness.Must(t, err)
 	defer log.Close()
 	command.Stdout, command.Stderr = log, log
-	must(t, command.Start())
+	harness.Must(t, command.Start())
 	t.Cleanup(func() {
 		_ = command.Process.Kill()
 		if text, _ := os.ReadFile(log.Name()); t.Failed() {
@@ -75,7 +61,7 @@ func (b *background) wait() harness.Result {
 
 func (b *background) interrupt() harness.Result {
 	b.t.Helper()
-	must(b.t, b.command.Process.Signal(os.Interrupt))
+	harness.Must(b.t, b.command.Process.Signal(os.Interrupt))
 	return b.end().Exits(b.t, 130, "interrupted")
 }
 

@@ -54,7 +54,7 @@ func refusals(t *testing.T) {
 	} {
 		p.Write(manifest)
 		p.Run("up").Exits(t, 1, texts...)
-		equal(t, "the host after "+manifest, host(), before)
+		harness.Equal(t, "the host after "+manifest, host(), before)
 	}
 }
 
@@ -65,7 +65,7 @@ func ordinaryUser(t *testing.T) {
 	p := harness.NewProject(t, "ordinary", "workspaces: {dev: {image: ./tiny.qcow2, cpus: 1, memory: 192MiB}}")
 	harness.Exec(t, "cp", filepath.Join(p.Dir, "virtspace.yaml"), home).OK(t)
 	harness.Exec(t, "chown", "-R", "nobody:", home).OK(t)
-	must(t, os.Chmod(home, 0o700))
+	harness.Must(t, os.Chmod(home, 0o700))
 	as := func(groups string, args ...string) harness.Result {
 		command := p.Program("setpriv", append([]string{"--reuid=nobody", "--regid=nogroup", groups,
 			"sh", "-c", `umask 077 && exec .local/bin/virtspace "$@"`, "sh"}, args...)...)
@@ -86,10 +86,10 @@ func ordinaryUser(t *testing.T) {
 
 func suspendDaemon(t *testing.T) (resume func()) {
 	text, err := os.ReadFile("/run/lab-libvirtd.pid")
-	must(t, err)
+	harness.Must(t, err)
 	pid, err := strconv.Atoi(string(bytes.TrimSpace(text)))
-	must(t, err)
-	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	harness.Must(t, err)
+	harness.Must(t, syscall.Kill(pid, syscall.SIGSTOP))
 	return func() { _ = syscall.Kill(pid, syscall.SIGCONT) }
 }
 
@@ -110,7 +110,7 @@ func deafGuest(t *testing.T) {
 	p.OK("up", "--no-wait")
 	ptys := regexp.MustCompile(`/dev/pts/\d+`).FindAllString(harness.Virsh(t, "dumpxml", "deaf.dev"), -1)
 	pty, err := syscall.Open(ptys[len(ptys)-1], syscall.O_WRONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	must(t, err)
+	harness.Must(t, err)
 	defer syscall.Close(pty)
 	for range 3 { // the kernel frees some room a moment later
 		for err = nil; err == nil; {
@@ -178,6 +178,6 @@ func TestAKVMDeviceWithoutVirtualization(t *testing.T) {
 		// The BIOS's complaint shows that the guests run.
 		p.Write("workspaces: {dev: {" + blank + ", count: 2}}")
 		result := p.Run("up").Exits(t, 1, "No bootable device", "neither vmx nor svm")
-		equal(t, "warnings", strings.Count(result.Stderr, "warning:"), 1)
+		harness.Equal(t, "warnings", strings.Count(result.Stderr, "warning:"), 1)
 	})
 }

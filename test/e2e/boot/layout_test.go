@@ -28,7 +28,7 @@ workspaces:
 	all := p.OK("render").Lacks(t, "hunter2").Stdout
 	for element, schema := range map[string]string{"domain": "domain", "network": "network", "volume": "storagevol"} {
 		documents := regexp.MustCompile(`(?ms)^<`+element+`[ >].*?^</`+element+`>`).FindAllString(all, -1)
-		equal(t, element+"s", len(documents), map[string]int{"domain": 4, "network": 1, "volume": 5}[element])
+		harness.Equal(t, element+"s", len(documents), map[string]int{"domain": 4, "network": 1, "volume": 5}[element])
 		for _, document := range documents {
 			harness.Exec(t, "virt-xml-validate", p.WriteFile("document.xml", document), schema).OK(t)
 		}
@@ -45,13 +45,13 @@ func TestTheSeedOnTheHostIsReadByXorriso(t *testing.T) {
 	p.WriteFile("user-data", usersCloudConfig)
 	p.OK("up", "--no-start").Lacks(t, "warning")
 	seeds, _ := filepath.Glob(harness.PoolDir + "/*.seeded.*seed*")
-	equal(t, "seeds", len(seeds), 1)
+	harness.Equal(t, "seeds", len(seeds), 1)
 	files := filepath.Join(p.Dir, "files")
 	harness.Exec(t, "xorriso", "-osirrox", "on", "-indev", seeds[0], "-extract", "/", files).OK(t, "'cidata'")
-	equal(t, "user-data", harness.Exec(t, "cat", files+"/user-data").Stdout, usersCloudConfig)
+	harness.Equal(t, "user-data", harness.Exec(t, "cat", files+"/user-data").Stdout, usersCloudConfig)
 	harness.Exec(t, "cat", files+"/vendor-data", files+"/meta-data").OK(t, "#cloud-boothook", "instance-id")
 
-	equal(t, "the console's log before any start", p.OK("logs", "--console").Stdout, "")
+	harness.Equal(t, "the console's log before any start", p.OK("logs", "--console").Stdout, "")
 	p.Run("ping").Exits(t, 1, "virtspace start dev")
 }
 
@@ -66,10 +66,10 @@ func TestTwoFoldersOfOneNameDoNotShareAProject(t *testing.T) {
 	for _, args := range [][]string{{"up", "--no-start"}, {"down", "--yes"}, {"start", "dev"}, {"logs", "dev", "--console"}} {
 		p.Run(append([]string{"-f", theirs}, args...)...).Exits(t, 1, "another folder", "ours/My App", "--project my-app")
 	}
-	equal(t, "objects", strings.Join(p.Objects(), " "), strings.Join(made, " "))
+	harness.Equal(t, "objects", strings.Join(p.Objects(), " "), strings.Join(made, " "))
 	p.OK("-f", theirs, "--project", "my-app", "ls").OK(t, "dev")
 
-	must(t, os.Remove(ours))
+	harness.Must(t, os.Remove(ours))
 	down := p.Command("down", "--yes")
 	down.Dir = filepath.Dir(ours)
 	harness.Finish(t, down).OK(t)
@@ -81,13 +81,13 @@ func TestUploadingALargeImageTakesLittleMemory(t *testing.T) {
 	p := harness.NewProject(t, "large", "workspaces: {dev: {image: ./large.raw, memory: 64MiB}}")
 	const size = 2 << 30
 	image, err := os.Create(filepath.Join(p.Dir, "large.raw"))
-	must(t, err)
+	harness.Must(t, err)
 	defer image.Close()
 	// No stretch of it is empty enough to be skipped.
 	block := bytes.Repeat([]byte{0x55, 0xaa}, 1<<19)
 	for range size / len(block) {
 		_, err := image.Write(block)
-		must(t, err)
+		harness.Must(t, err)
 	}
 	result := p.OK("up", "--no-start").OK(t, "of 2GiB")
 	t.Logf("%d bytes were resident", result.PeakBytes)
@@ -95,6 +95,6 @@ func TestUploadingALargeImageTakesLittleMemory(t *testing.T) {
 		t.Error("that is over 100 MB")
 	}
 	bases, _ := filepath.Glob(harness.PoolDir + "/*base*.raw")
-	equal(t, "raw bases", len(bases), 1)
+	harness.Equal(t, "raw bases", len(bases), 1)
 	harness.Exec(t, "cmp", image.Name(), bases[0]).OK(t)
 }

@@ -32,11 +32,11 @@ func TestAFarmIsDiscoveredAndOneWorkerInstalled(t *testing.T) {
 	p.WriteFile("workers.csv", heading+row0+row1+row2)
 	original := digest(t, harness.Guest(t, "live"))
 	p.OK("up").OK(t, "worker0: discovered", "worker1: discovered", "worker2: discovered").Lacks(t, "warning: worker")
-	equal(t, "the input ISO", digest(t, harness.Guest(t, "live")), original)
+	harness.Equal(t, "the input ISO", digest(t, harness.Guest(t, "live")), original)
 	p.Converged()
 	checkDiscovered(t, p)
 	checkDomains(t)
-	equal(t, "names in the guest", p.Shell("worker0", `for name in api.ocp.example console.apps.ocp.example worker2.ocp.example; do
+	harness.Equal(t, "names in the guest", p.Shell("worker0", `for name in api.ocp.example console.apps.ocp.example worker2.ocp.example; do
 		nslookup -type=a $name | sed -n 's/^Address: \([0-9.]*\)$/\1/p'; done`), "10.81.0.5\n10.81.0.6\n10.81.0.22")
 
 	// The middle row goes, and the others keep running as they are.
@@ -44,7 +44,7 @@ func TestAFarmIsDiscoveredAndOneWorkerInstalled(t *testing.T) {
 	before := others()
 	p.WriteFile("workers.csv", heading+row0+row2)
 	p.OK("up", "--yes", "--stop-timeout", "1s")
-	equal(t, "the other workers", others(), before)
+	harness.Equal(t, "the other workers", others(), before)
 	if left := strings.Join(p.Objects(), " ") + harness.Virsh(t, "net-dumpxml", "virtspace-farm"); strings.Contains(left, "worker1") {
 		t.Errorf("worker1 is still in %s", left)
 	}
@@ -64,12 +64,12 @@ func checkDiscovered(t *testing.T, p *harness.Project) {
 			t.Fatalf("%s: %+v", name, s)
 		}
 		disk, nic := s.Hardware.Disks[0], s.Interfaces[0]
-		equal(t, "what "+name+" reports", strings.Join(append([]string{s.Stage, s.Hostname, disk.Serial, nic.MAC}, nic.Addresses...), " "),
+		harness.Equal(t, "what "+name+" reports", strings.Join(append([]string{s.Stage, s.Hostname, disk.Serial, nic.MAC}, nic.Addresses...), " "),
 			"discovered "+name+" vs-root "+mac+" "+ip+"/24")
 		if !s.Ready || !s.Autostart || s.Hardware.CPUs != 1 || s.Hardware.MemoryBytes < 400<<20 || disk.SizeBytes/1e9 != 150 {
 			t.Errorf("%s: %+v with %+v", name, s, *s.Hardware)
 		}
-		equal(t, "the ISO's own config on "+name, p.Shell(name, "id -un; cat /etc/discovery-marker; ls /run/discovery-agent-ran"),
+		harness.Equal(t, "the ISO's own config on "+name, p.Shell(name, "id -un; cat /etc/discovery-marker; ls /run/discovery-agent-ran"),
 			"core\ndiscovery\n/run/discovery-agent-ran")
 	}
 }
@@ -78,10 +78,10 @@ func checkDomains(t *testing.T) {
 	t.Helper()
 	first, last := domainOf(t, "farm.worker0").Devices, domainOf(t, "farm.worker2").Devices
 	cdrom := cdromOf(t, "farm.worker0")
-	equal(t, "the blank base", first.Disks[0].BackingStore.Source.File.File, last.Disks[0].BackingStore.Source.File.File)
-	equal(t, "the ISO", cdrom.Source.File.File, cdromOf(t, "farm.worker2").Source.File.File)
-	equal(t, "the boot order", [2]uint{first.Disks[0].Boot.Order, cdrom.Boot.Order}, [2]uint{1, 2})
-	equal(t, "displays", len(first.Graphics), 1)
+	harness.Equal(t, "the blank base", first.Disks[0].BackingStore.Source.File.File, last.Disks[0].BackingStore.Source.File.File)
+	harness.Equal(t, "the ISO", cdrom.Source.File.File, cdromOf(t, "farm.worker2").Source.File.File)
+	harness.Equal(t, "the boot order", [2]uint{first.Disks[0].Boot.Order, cdrom.Boot.Order}, [2]uint{1, 2})
+	harness.Equal(t, "displays", len(first.Graphics), 1)
 }
 
 func install(t *testing.T, p *harness.Project) {
@@ -97,11 +97,11 @@ func install(t *testing.T, p *harness.Project) {
 	}
 	p.Converged()
 	p.OK("up").OK(t, "worker0: installed", "worker2: discovered")
-	equal(t, "the installed domain", harness.Virsh(t, "domuuid", "farm.worker0"), id)
+	harness.Equal(t, "the installed domain", harness.Virsh(t, "domuuid", "farm.worker0"), id)
 
 	p.Run("ssh", "worker0", "--", "true").Fails(t, "as it does when a node is installed", "ssh --repin worker0")
 	p.OK("ssh", "--repin", "worker0", "--", "true")
-	equal(t, "the root file system", p.Shell("worker0", `awk '$2 == "/" { type = $3 } END { print type }' /proc/mounts`), "ext4")
+	harness.Equal(t, "the root file system", p.Shell("worker0", `awk '$2 == "/" { type = $3 } END { print type }' /proc/mounts`), "ext4")
 }
 
 // The live ISO stands in for a CoreOS disk image: it reads fw_cfg with the real Ignition.
@@ -130,5 +130,5 @@ workspaces:
       </disk></devices></domain>
 `)
 	p.OK("up").OK(t, "node: ready")
-	equal(t, "the guest's view", p.Shell("node", "id -un; hostname; cat /etc/ignited; [ ! -e /etc/discovery-marker ]"), "core\nnode\nours")
+	harness.Equal(t, "the guest's view", p.Shell("node", "id -un; hostname; cat /etc/ignited; [ ! -e /etc/discovery-marker ]"), "core\nnode\nours")
 }

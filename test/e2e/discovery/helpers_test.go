@@ -14,20 +14,6 @@ import (
 	"github.com/virtspace/virtspace/test/harness"
 )
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func digest(t *testing.T, path string) string {
 	t.Helper()
 	return strings.Fields(harness.Exec(t, "sha256sum", path).OK(t).Stdout)[0]
@@ -36,7 +22,7 @@ func digest(t *testing.T, path string) string {
 func domainOf(t *testing.T, name string) *libvirtxml.Domain {
 	t.Helper()
 	domain := new(libvirtxml.Domain)
-	must(t, domain.Unmarshal(harness.Virsh(t, "dumpxml", name)))
+	harness.Must(t, domain.Unmarshal(harness.Virsh(t, "dumpxml", name)))
 	return domain
 }
 

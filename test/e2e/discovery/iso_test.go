@@ -20,7 +20,7 @@ import (
 
 func inspect(t *testing.T, p *harness.Project, iso string) (report isobuilder.Report) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(p.OK("iso", "inspect", iso, "-o", "json").Stdout), &report))
+	harness.Must(t, json.Unmarshal([]byte(p.OK("iso", "inspect", iso, "-o", "json").Stdout), &report))
 	return report
 }
 
@@ -43,7 +43,7 @@ func TestAnISOFromAURLIsFetchedOnce(t *testing.T) {
 	t.Parallel()
 	// The comment in its last sector makes it unlike the other tests' ISO.
 	iso, err := os.ReadFile(harness.Guest(t, "live"))
-	must(t, err)
+	harness.Must(t, err)
 	copy(iso[len(iso)-16:], "from a URL")
 	var downloads atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -56,7 +56,7 @@ func TestAnISOFromAURLIsFetchedOnce(t *testing.T) {
 	p := harness.NewProject(t, "fetched", `workspaces: {worker: {discovery_iso: "`+server.URL+`/images/full.iso?api_key=hunter2", count: 2}}`)
 	p.OK("up", "--no-start").Lacks(t, "hunter2")
 	p.OK("up", "--no-start")
-	equal(t, "downloads", downloads.Load(), 1)
+	harness.Equal(t, "downloads", downloads.Load(), 1)
 	checkPatched(t, p, p.WriteFile("served.iso", string(iso)), cdromOf(t, "fetched.worker-1").Source.File.File)
 	harness.Exec(t, "virsh", "dumpxml", "fetched.worker-0").OK(t, ">2</vcpu>", ">8388608</memory>", "<on_reboot>restart<").Lacks(t, "hunter2")
 	if workers := p.List(); workers["worker-0"].IP == "" || workers["worker-0"].IP == workers["worker-1"].IP {
@@ -77,7 +77,7 @@ func TestALargeISOTakesLittleMemory(t *testing.T) {
 	p := harness.NewProject(t, "large", "workspaces: {worker: {discovery_iso: ./large.iso}}")
 	in, out := filepath.Join(p.Dir, "large.iso"), filepath.Join(p.Dir, "out.iso")
 	harness.Exec(t, "cp", harness.Guest(t, "live"), in).OK(t)
-	must(t, os.Truncate(in, 1200<<20))
+	harness.Must(t, os.Truncate(in, 1200<<20))
 	for _, args := range [][]string{{"iso", "discovery", in, "-o", out}, {"up", "--no-start"}} {
 		peak := p.OK(args...).PeakBytes
 		t.Logf("%s had %d bytes resident", args[0], peak)
@@ -98,11 +98,11 @@ func TestCoreOSInstallersOwnISOs(t *testing.T) {
 	p := harness.NewProject(t, "fixtures", "")
 	for _, fixture := range fixtures {
 		in := p.WriteFile("in.iso", harness.Exec(t, "xz", "-dc", fixture).OK(t).Stdout)
-		equal(t, "the agent script in "+fixture, inspect(t, p, in).Agent, false)
+		harness.Equal(t, "the agent script in "+fixture, inspect(t, p, in).Agent, false)
 		once, twice := filepath.Join(p.Dir, "once.iso"), filepath.Join(p.Dir, "twice.iso")
 		p.OK("iso", "discovery", in, "-o", once)
 		p.OK("iso", "discovery", once, "-o", twice)
 		checkPatched(t, p, in, once)
-		equal(t, "patching again", digest(t, twice), digest(t, once))
+		harness.Equal(t, "patching again", digest(t, twice), digest(t, once))
 	}
 }

@@ -28,14 +28,14 @@ workspaces:
 	p := harness.NewProject(t, "names", manifest("10.82.0.4", "10.82.0.5"))
 	iso := plainISO(t, p)
 	p.OK("up").OK(t, "worker: running")
-	equal(t, "the ISO of a worker without the agent", digest(t, cdromOf(t, "names.worker").Source.File.File), digest(t, iso))
+	harness.Equal(t, "the ISO of a worker without the agent", digest(t, cdromOf(t, "names.worker").Source.File.File), digest(t, iso))
 	p.Run("ping").Exits(t, 1, "has no agent")
 	for name, address := range map[string]string{
 		"api": "10.82.0.4", "api-int": "10.82.0.4", "console.apps": "10.82.0.5", "a.b.apps": "10.82.0.5",
 		"worker": "10.82.0.6", // the only address that is not set aside
 		"other":  "",          // the installer checks that there is no wildcard here
 	} {
-		equal(t, name, resolve(t, gateway, name+".ocp.example"), address)
+		harness.Equal(t, name, resolve(t, gateway, name+".ocp.example"), address)
 	}
 
 	p.Write(manifest("10.82.0.2", "10.82.0.5"))
@@ -85,25 +85,25 @@ workspaces:
 	awaitName(t, "10.83.0.1", "worker0.ocp.example", "10.83.0.31")
 	awaitName(t, "10.83.0.1", "api.ocp.example", "10.83.0.100")
 	for _, reservation := range []string{"name='worker0' ip='10.83.0.31'/>", "ip='10.83.0.100'/>", "ip='10.83.0.101'/>"} {
-		equal(t, "live and saved reservations with "+reservation, strings.Count(network(), reservation), 2)
+		harness.Equal(t, "live and saved reservations with "+reservation, strings.Count(network(), reservation), 2)
 	}
 	offline := filepath.Join(p.Dir, "offline.iso")
 	p.OK("iso", "discovery", iso, "-o", offline)
-	equal(t, "the copy with the agent script", digest(t, cdromOf(t, "borrower.worker0").Source.File.File), digest(t, offline))
+	harness.Equal(t, "the copy with the agent script", digest(t, cdromOf(t, "borrower.worker0").Source.File.File), digest(t, offline))
 
 	p.OK("down", "worker0", "--yes")
 	awaitName(t, "10.83.0.1", "worker0.ocp.example", "")
-	equal(t, "a record that worker1 still needs", resolve(t, "10.83.0.1", "api.ocp.example"), "10.83.0.100")
+	harness.Equal(t, "a record that worker1 still needs", resolve(t, "10.83.0.1", "api.ocp.example"), "10.83.0.100")
 	p.OK("down", "--yes")
 	p.Gone()
-	equal(t, "the operator's network", network(), before)
-	equal(t, "the operator's ISO", digest(t, iso), original)
+	harness.Equal(t, "the operator's network", network(), before)
+	harness.Equal(t, "the operator's ISO", digest(t, iso), original)
 
 	// Without the opt-in nothing is added, and without the agent nothing is copied.
 	p.Write("network: {use: operators}\nworkspaces: {worker: {discovery_iso: {pool: isos, volume: cluster.iso}, agent: {enabled: false}}}")
 	p.OK("up", "--no-start")
-	equal(t, "the network without register", network(), before)
-	equal(t, "the CD-ROM", cdromOf(t, "borrower.worker").Source.File.File, iso)
+	harness.Equal(t, "the network without register", network(), before)
+	harness.Equal(t, "the CD-ROM", cdromOf(t, "borrower.worker").Source.File.File, iso)
 	p.OK("down", "--yes")
-	equal(t, "the operator's ISO", digest(t, iso), original)
+	harness.Equal(t, "the operator's ISO", digest(t, iso), original)
 }

@@ -52,13 +52,13 @@ func cutAt(t *testing.T, p *harness.Project, call int, args ...string) bool {
 func whole(t *testing.T, p *harness.Project, word string) {
 	t.Helper()
 	p.Converged()
-	equal(t, "the state", harness.Virsh(t, "domstate", p.Name+".vm"), "running")
+	harness.Equal(t, "the state", harness.Virsh(t, "domstate", p.Name+".vm"), "running")
 	harness.Exec(t, "qemu-img", "compare", "-U", "-F", "raw", volume(t, p, "vm", "root.qcow2"), filepath.Join(p.Dir, "blank.img")).OK(t)
 	harness.Exec(t, "xorriso", "-indev", volume(t, p, "vm", "seed.iso"), "-ls").OK(t, "user-data")
-	equal(t, "whether the settings are current", strings.Contains(read(t, volume(t, p, "vm", "settings.raw")), word), true)
+	harness.Equal(t, "whether the settings are current", strings.Contains(read(t, volume(t, p, "vm", "settings.raw")), word), true)
 	tools, _ := filepath.Glob(harness.PoolDir + "/vs1._.tools.*.iso") // the pattern is well formed
 	agent := read(t, filepath.Join(filepath.Dir(harness.Binary()), "virtspace-agent-linux-amd64"))
-	equal(t, "whether the tools hold the agent", len(tools) == 1 && strings.Contains(read(t, tools[0]), agent), true)
+	harness.Equal(t, "whether the tools hold the agent", len(tools) == 1 && strings.Contains(read(t, tools[0]), agent), true)
 }
 
 func nothingLeft(t *testing.T, p *harness.Project) {
@@ -72,7 +72,7 @@ func nothingLeft(t *testing.T, p *harness.Project) {
 func forgetPool(t *testing.T) {
 	t.Helper()
 	harness.Exec(t, "virsh", "pool-destroy virtspace; pool-undefine virtspace")
-	must(t, os.RemoveAll(harness.PoolDir))
+	harness.Must(t, os.RemoveAll(harness.PoolDir))
 }
 
 func TestCutAtEveryCallOfUpAndDown(t *testing.T) {
@@ -149,7 +149,7 @@ func TestCutAtEveryCallOfAChange(t *testing.T) {
 			stamped(t, kept)
 			volume(t, p, "vm", "data-*")
 			if flags[0] == "--restart" {
-				equal(t, "the root disk", volume(t, p, "vm", "root.qcow2"), root)
+				harness.Equal(t, "the root disk", volume(t, p, "vm", "root.qcow2"), root)
 			}
 		}
 	}
@@ -167,7 +167,7 @@ func disturb(t *testing.T, p *harness.Project, call int, delay time.Duration, ac
 	})
 	defer proxy.cut()
 	command := p.Command(append([]string{"-c", proxy.URI}, args...)...)
-	must(t, command.Start())
+	harness.Must(t, command.Start())
 	go func() {
 		_ = command.Wait() // it may fail or not
 		close(ended)

@@ -41,10 +41,10 @@ func TestDownCopesWithEveryState(t *testing.T) {
 		}
 	}
 	harness.Virsh(t, "net-undefine virtspace-states; pool-destroy virtspace")
-	must(t, os.Remove(filepath.Join(p.Dir, "virtspace.yaml")))
+	harness.Must(t, os.Remove(filepath.Join(p.Dir, "virtspace.yaml")))
 	p.OK("down", "--project", "states", "--yes", "--stop-timeout", "1s")
 	nothingLeft(t, p)
-	equal(t, "the domains", harness.Virsh(t, "list", "--all", "--name"), "")
+	harness.Equal(t, "the domains", harness.Virsh(t, "list", "--all", "--name"), "")
 	harness.Virsh(t, "vol-info", harness.PoolDir+"/theirs.img")
 
 	p.Write("workspaces: {vm: {" + blank + "}}")
@@ -143,7 +143,7 @@ func TestGC(t *testing.T) {
 		return true
 	})
 	busy.OK("-c", proxy.URI, "up", "--no-start")
-	equal(t, "the number of sweeps", len(sweeps), 2)
+	harness.Equal(t, "the number of sweeps", len(sweeps), 2)
 	for _, sweep := range sweeps {
 		sweep.OK(t, "project busy is left alone")
 	}

@@ -20,20 +20,6 @@ import (
 // blank is a machine on the image that newProject writes, which has nothing to boot.
 const blank = "image: ./blank.img, cpus: 1, memory: 32MiB, disk: 16MiB"
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s is %v, want %v", what, got, want)
-	}
-}
-
 func same(t *testing.T, what string, got []string, want ...string) {
 	t.Helper()
 	if got, want = slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
@@ -58,7 +44,7 @@ func newProject(t *testing.T, name, manifest string) *harness.Project {
 func planOf(t *testing.T, p *harness.Project, args ...string) *workspace.Plan {
 	t.Helper()
 	plan := new(workspace.Plan)
-	must(t, json.Unmarshal([]byte(p.OK(append([]string{"plan", "-o", "json"}, args...)...).Stdout), plan))
+	harness.Must(t, json.Unmarshal([]byte(p.OK(append([]string{"plan", "-o", "json"}, args...)...).Stdout), plan))
 	return plan
 }
 
@@ -90,7 +76,7 @@ func volume(t *testing.T, p *harness.Project, machine, ending string) string {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	harness.Must(t, err)
 	return string(content)
 }
 
@@ -132,7 +118,7 @@ func locked(t *testing.T) bool {
 func define(t *testing.T, verb, xml string) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "definition.xml")
-	must(t, os.WriteFile(path, []byte(xml), 0o600))
+	harness.Must(t, os.WriteFile(path, []byte(xml), 0o600))
 	harness.Virsh(t, verb, path)
 }
 

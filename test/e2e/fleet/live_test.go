@@ -21,7 +21,7 @@ const bootID = "cat /proc/sys/kernel/random/boot_id"
 func number(t *testing.T, text string) int {
 	t.Helper()
 	n, err := strconv.Atoi(text)
-	must(t, err)
+	harness.Must(t, err)
 	return n
 }
 
@@ -38,7 +38,7 @@ func TestChangesInPlace(t *testing.T) {
 
 	public, _, _ := ed25519.GenerateKey(nil)
 	key, err := ssh.NewPublicKey(public)
-	must(t, err)
+	harness.Must(t, err)
 	keyText := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 	secrets := []string{"secret-of-the-environment", "secret-of-the-file"}
 	p.Env = []string{"TOKEN=" + secrets[0]}
@@ -72,7 +72,7 @@ func TestChangesInPlace(t *testing.T) {
 	}
 	status := p.List()["vm"]
 	same(t, "what is pending", status.Pending, "cpus", "memory", "disks.old")
-	equal(t, "ready and autostart", status.Ready && status.Autostart, true)
+	harness.Equal(t, "ready and autostart", status.Ready && status.Autostart, true)
 	same(t, "the changes", changesOf(planOf(t, p)), waiting...)
 
 	p.Shell("vm", "touch /tmp/sick")
@@ -92,7 +92,7 @@ func TestChangesInPlace(t *testing.T) {
 	// What the guest has not yet written out reaches a kept disk too.
 	p.Shell("vm", diskWith("NEW_DISK")+"sudo sh -c \"mke2fs -q /dev/$disk && mkdir /kept && mount /dev/$disk /kept && echo unwritten-words > /kept/file\"")
 	p.OK("down", "--yes")
-	equal(t, "whether the kept disk has the file", strings.Contains(read(t, volume(t, p, "vm", "kept-new.qcow2")), "unwritten-words"), true)
+	harness.Equal(t, "whether the kept disk has the file", strings.Contains(read(t, volume(t, p, "vm", "kept-new.qcow2")), "unwritten-words"), true)
 }
 
 func TestSnapshotsAndPower(t *testing.T) {
@@ -109,7 +109,7 @@ func TestSnapshotsAndPower(t *testing.T) {
 	p.OK("up")
 
 	p.OK("stop").Lacks(t, "forced")
-	equal(t, "the state", p.List()["vm"].State, "stopped")
+	harness.Equal(t, "the state", p.List()["vm"].State, "stopped")
 	p.OK("snapshot", "create", "vm", "stopped")
 	p.OK("snapshot", "ls").OK(t, "running", "stopped")
 
@@ -117,7 +117,7 @@ func TestSnapshotsAndPower(t *testing.T) {
 	p.OK("snapshot", "restore", "vm", "running", "--yes")
 	earliest := time.Now().Add(-time.Minute).Unix()
 	seen := strings.Fields(p.Shell("vm", "cat ~/mark /tmp/word; "+bootID+"; date +%s"))
-	equal(t, "the mark, the setting and the boot", strings.Join(seen[:3], " "), "one after "+boot)
+	harness.Equal(t, "the mark, the setting and the boot", strings.Join(seen[:3], " "), "one after "+boot)
 	if clock := int64(number(t, seen[3])); clock < earliest || clock > time.Now().Add(time.Minute).Unix() {
 		t.Fatalf("the guest's clock says %s", time.Unix(clock, 0))
 	}
@@ -134,7 +134,7 @@ func TestSnapshotsAndPower(t *testing.T) {
 	p.Run("snapshot", "restore", "vm", "stopped", "--yes").Exits(t, 1, "data-data.qcow2 has been deleted; nothing was changed")
 	p.OK("snapshot", "rm", "vm", "stopped", "--yes")
 	p.OK("snapshot", "rm", "vm", "running", "--yes")
-	equal(t, "the snapshots", strings.TrimSpace(p.OK("snapshot", "ls", "-o", "json").Stdout), "[]")
+	harness.Equal(t, "the snapshots", strings.TrimSpace(p.OK("snapshot", "ls", "-o", "json").Stdout), "[]")
 	harness.Exec(t, "qemu-img", "snapshot", "-l", volume(t, p, "vm", "root.qcow2")).OK(t).Lacks(t, "running", "stopped")
 }
 
@@ -175,7 +175,7 @@ func TestDependencies(t *testing.T) {
 		" broken: {" + blank + ", agent: {timeout: 1s}}, child: {" + bare + ", depends_on: [broken]}, grandchild: {" + bare + ", depends_on: [child]}}")
 	result := p.Run("up").Exits(t, 1, "1 failed, 2 skipped, 2 succeeded", "grandchild skipped: it depends on child")
 	inOrder(t, result, "broken: starting", "db: ready", "web: starting")
-	equal(t, "the dependent's state", p.List("child")["child"].State, "stopped")
+	harness.Equal(t, "the dependent's state", p.List("child")["child"].State, "stopped")
 
 	inOrder(t, p.OK("stop", "db", "web", "--timeout", "1s"), "web: stopped", "db: shutting down")
 	inOrder(t, p.OK(down...), "grandchild: removed", "\nchild: removing", "\nchild: removed", "broken: removing")
@@ -200,6 +200,6 @@ func TestAutostartAfterHostReboot(t *testing.T) {
 	harness.Eventually(t, "libvirt starts the workspace", func() bool { return harness.Virsh(t, "domstate", "reboot.vm") == "running" })
 	p.OK("wait", "vm")
 	p.OK("exec", "vm", "--", "ip", "-4", "address").OK(t, address+"/24")
-	equal(t, "the state without autostart", p.List("manual")["manual"].State, "stopped")
+	harness.Equal(t, "the state without autostart", p.List("manual")["manual"].State, "stopped")
 	p.Converged()
 }

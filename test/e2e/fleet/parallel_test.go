@@ -37,10 +37,10 @@ func TestTenProjectsAtOnceShareOneBase(t *testing.T) {
 		projects[i].Converged()
 		subnets[netip.PrefixFrom(netip.MustParseAddr(projects[i].List()["vm"].IP), 24).Masked()] = true
 	}
-	equal(t, "the number of subnets", len(subnets), 10)
+	harness.Equal(t, "the number of subnets", len(subnets), 10)
 	bases, _ := filepath.Glob(harness.PoolDir + "/vs1._.base.*.raw") // the pattern is well formed
-	equal(t, "the number of bases", len(bases), 1)
-	equal(t, "whether the base is the image", read(t, bases[0]) == diskImage("blank", 1<<20), true)
+	harness.Equal(t, "the number of bases", len(bases), 1)
+	harness.Equal(t, "whether the base is the image", read(t, bases[0]) == diskImage("blank", 1<<20), true)
 	all := projects[0].OK("ls", "--all")
 	for _, p := range projects {
 		all.OK(t, p.Name)
@@ -59,8 +59,8 @@ func TestTwoUpsOfOneProject(t *testing.T) {
 		result.OK(t)
 	}
 	p.Converged()
-	equal(t, "the number of volumes", len(volumes(p, "*", "*")), 3*4)
+	harness.Equal(t, "the number of volumes", len(volumes(p, "*", "*")), 3*4)
 	for name, status := range p.List() {
-		equal(t, "the state of "+name, status.State, "running")
+		harness.Equal(t, "the state of "+name, status.State, "running")
 	}
 }

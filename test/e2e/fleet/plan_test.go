@@ -34,9 +34,9 @@ func TestPlanShowsDriftAndUpMendsIt(t *testing.T) {
 
 	p.OK("up", "--no-start").OK(t, shown.Stdout)
 	p.Run("plan", "--no-start").OK(t, "No changes")
-	equal(t, "the description", harness.Virsh(t, "desc", "drift.a"), "written-by-hand")
-	equal(t, "b's address", p.List()["b"].IP, before["b"].IP)
-	equal(t, "b's disk", volume(t, p, "b", "root.qcow2"), root)
+	harness.Equal(t, "the description", harness.Virsh(t, "desc", "drift.a"), "written-by-hand")
+	harness.Equal(t, "b's address", p.List()["b"].IP, before["b"].IP)
+	harness.Equal(t, "b's disk", volume(t, p, "b", "root.qcow2"), root)
 	stamped(t, root)
 }
 
@@ -48,14 +48,14 @@ func TestCountImageAndConfirmation(t *testing.T) {
 
 	p.Write("workspaces: {web: {image: ./blank.img, cpus: 1, memory: 32MiB, disk: 8MiB, count: 3}}")
 	p.Run("up", "--no-start").Exits(t, 1, "disk is 16MiB, and a disk cannot shrink to 8MiB", "--replace web-0")
-	equal(t, "the number of workspaces", len(p.List()), 2)
+	harness.Equal(t, "the number of workspaces", len(p.List()), 2)
 
 	p.WriteFile("other.img", diskImage("other", 1<<20))
 	changed := "workspaces: {web: {image: ./other.img, user_data: ./user-data, cpus: 1, memory: 32MiB, disk: 16MiB, count: "
 	p.WriteFile("user-data", "#!/bin/sh\ntrue\n")
 	p.Write(changed + "3}}")
 	p.OK("up", "--no-start").OK(t, "user_data: changed  [replaces the disk] left as it is until `up --replace web-0`", "+ create workspace web-2")
-	equal(t, "web-0's disk", volume(t, p, "web-0", "root.qcow2"), root)
+	harness.Equal(t, "web-0's disk", volume(t, p, "web-0", "root.qcow2"), root)
 
 	p.Write(changed + "1}}")
 	same(t, "the changes", changesOf(planOf(t, p, "web-0")), "web-0 image replace --replace web-0", "web-0 user_data replace --replace web-0")
@@ -76,7 +76,7 @@ func TestCountImageAndConfirmation(t *testing.T) {
 	p.OK("up", "--no-start", "--replace", "web", "--yes").OK(t, "! replace workspace web-0")
 	p.Converged()
 	now := p.List()["web-0"]
-	equal(t, "the addresses", now.IP+now.MAC, first.IP+first.MAC)
+	harness.Equal(t, "the addresses", now.IP+now.MAC, first.IP+first.MAC)
 	harness.Exec(t, "qemu-img", "compare", "-F", "raw", volume(t, p, "web-0", "root.qcow2"), p.Dir+"/other.img").OK(t)
 }
 
@@ -143,6 +143,6 @@ func TestOneThatCannotBeMadeHoldsUpOnlyItsDependents(t *testing.T) {
 		" bad: {"+blank+", domain_xml: '<domain><on_crash>nonsense</on_crash></domain>'}}")
 	p.Run("up", "--no-wait").Exits(t, 1, "nonsense", "1 failed, 1 skipped, 1 succeeded")
 	statuses := p.List()
-	equal(t, "the states", statuses["good"].State+" "+statuses["after"].State, "running stopped")
+	harness.Equal(t, "the states", statuses["good"].State+" "+statuses["after"].State, "running stopped")
 	same(t, "bad's volumes", volumes(p, "bad", "*"))
 }

@@ -14,7 +14,7 @@ func TestFullPool(t *testing.T) {
 	t.Parallel()
 	harness.RequireLab(t)
 	const dir = "/var/lib/libvirt/images/small"
-	must(t, os.MkdirAll(dir, 0o711))
+	harness.Must(t, os.MkdirAll(dir, 0o711))
 	harness.Exec(t, "mount", "-t", "tmpfs", "-o", "size=32m,mode=711", "tmpfs", dir).OK(t)
 	p := newProject(t, "full", "pool: small\nworkspaces: {vm: {"+blank+"}}")
 	p.WriteFile("blank.img", diskImage("full", 8<<20))
@@ -23,8 +23,8 @@ func TestFullPool(t *testing.T) {
 		t.Helper()
 		harness.Exec(t, "dd", "if=/dev/zero", "of="+ballast, "bs=64k").Fails(t, "No space")
 		info, err := os.Stat(ballast)
-		must(t, err)
-		must(t, os.Truncate(ballast, info.Size()-bytes))
+		harness.Must(t, err)
+		harness.Must(t, os.Truncate(ballast, info.Size()-bytes))
 	}
 	refused := func() {
 		t.Helper()
@@ -32,19 +32,19 @@ func TestFullPool(t *testing.T) {
 		noHalfVolume(t, dir)
 		files, _ := filepath.Glob(dir + "/vs1.full.*") // the pattern is well formed
 		same(t, "the project's volumes", files)
-		equal(t, "the number of workspaces", len(p.List()), 0)
+		harness.Equal(t, "the number of workspaces", len(p.List()), 0)
 	}
 
 	leave(1 << 20)
 	refused() // before the upload
 
-	must(t, os.Remove(ballast))
+	harness.Must(t, os.Remove(ballast))
 	harness.Virsh(t, "pool-refresh", "small")
 	leave(1 << 20)
 	refused() // during the upload, since libvirt still counts the space as free
 
 	harness.Virsh(t, "pool-refresh", "small")
-	must(t, os.Remove(ballast))
+	harness.Must(t, os.Remove(ballast))
 	p.OK("up", "--no-start") // although libvirt still counts the space as used
 	p.OK("down", "--yes")
 
@@ -52,7 +52,7 @@ func TestFullPool(t *testing.T) {
 		leave(left)
 		refused()
 	}
-	must(t, os.Remove(ballast))
+	harness.Must(t, os.Remove(ballast))
 	p.OK("up", "--no-start")
 	p.Converged()
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/virtspace/virtspace/test/harness"
 )
 
 const daemonSocket = "/run/libvirt/libvirt-sock"
@@ -44,11 +46,11 @@ type proxy struct {
 func newProxy(t *testing.T, answered func(number int, procedure string) bool) *proxy {
 	t.Helper()
 	dir, err := os.MkdirTemp("/run", "proxy") // a socket's path must be short
-	must(t, err)
+	harness.Must(t, err)
 	path := filepath.Join(dir, "sock")
 	p := &proxy{URI: "qemu+unix:///system?socket=" + path}
 	p.listener, err = net.Listen("unix", path)
-	must(t, err)
+	harness.Must(t, err)
 	t.Cleanup(p.cut)
 	go func() {
 		for {

@@ -47,7 +47,7 @@ func TestSessionDaemon(t *testing.T) {
 	// This user could reach the system daemon, so that falling back on it would show.
 	n := newNobody(t)
 	socket, err := os.Stat("/run/libvirt/libvirt-sock")
-	must(t, err)
+	harness.Must(t, err)
 	n.groups = []uint32{socket.Sys().(*syscall.Stat_t).Gid}
 	n.virtspace("ls", "--all").OK(t)
 	write(t, n.home+"/.config/virtspace/config.yaml", "uri: qemu:///session\n")
@@ -71,9 +71,9 @@ func TestSessionDaemon(t *testing.T) {
 	}
 	n.virtspace("plan", "--detailed-exitcode").OK(t)
 	harness.Finish(t, n.command("virsh", "-c", "qemu:///session", "domblklist", "own.dev")).OK(t, n.home+"/.local/share/libvirt/images")
-	same(t, "the system daemon's objects", harness.Virsh(t, "list", "--all", "--name")+harness.Virsh(t, "pool-list", "--all", "--name"), "")
+	harness.Equal(t, "the system daemon's objects", harness.Virsh(t, "list", "--all", "--name")+harness.Virsh(t, "pool-list", "--all", "--name"), "")
 	n.virtspace("down", "--yes").OK(t)
-	same(t, "the files left", sh(t, `find "$1/.local/share/libvirt/images" -name '*.own.*'`, n.home), "")
+	harness.Equal(t, "the files left", sh(t, `find "$1/.local/share/libvirt/images" -name '*.own.*'`, n.home), "")
 }
 
 func TestModularDaemonsSocket(t *testing.T) {
@@ -82,13 +82,13 @@ func TestModularDaemonsSocket(t *testing.T) {
 		return
 	}
 	// Debian 12 has no virtqemud, which speaks the same protocol on this socket.
-	must(t, os.Rename("/run/libvirt/libvirt-sock", "/run/libvirt/virtqemud-sock"))
+	harness.Must(t, os.Rename("/run/libvirt/libvirt-sock", "/run/libvirt/virtqemud-sock"))
 	p := harness.NewProject(t, "modular", "workspaces: {dev: {image: ./blank.img}}")
 	p.WriteFile("blank.img", rawImage("modular"))
 	p.OK("up", "--no-start")
 	p.Converged()
 	// A stopped daemon may leave its socket behind.
-	must(t, os.Rename("/run/libvirt/virtqemud-sock", "/run/libvirt/libvirt-sock"))
+	harness.Must(t, os.Rename("/run/libvirt/virtqemud-sock", "/run/libvirt/libvirt-sock"))
 	write(t, "/run/libvirt/virtqemud-sock", "")
 	p.OK("ls").OK(t, "dev")
 }
@@ -117,7 +117,7 @@ func TestDoctorNamesFixesAndChangesNothing(t *testing.T) {
 		}
 		before := state()
 		report := p.Run(append([]string{"doctor", "-o", "json"}, args...)...)
-		same(t, "the host after doctor", state(), before)
+		harness.Equal(t, "the host after doctor", state(), before)
 		for _, check := range decoded[[]workspace.Check](t, report) {
 			if (check.Verdict == workspace.VerdictWarn || check.Verdict == workspace.VerdictFail) && check.Fix == "" {
 				t.Errorf("%s has no fix: %s", check.Name, check.Detail)

@@ -20,11 +20,11 @@ func TestDailyUse(t *testing.T) {
 
 	t.Run("exec keeps argv and streams", func(t *testing.T) {
 		args := []string{"", "two words", "$HOME", "it's", `\"`, "a\nb", "*", "~", "-n", "é"}
-		same(t, "the arguments", p.OK(append([]string{"exec", "dev", "--", "printf", "<%s>"}, args...)...).Stdout, "<"+strings.Join(args, "><")+">")
+		harness.Equal(t, "the arguments", p.OK(append([]string{"exec", "dev", "--", "printf", "<%s>"}, args...)...).Stdout, "<"+strings.Join(args, "><")+">")
 		cat := p.Command("exec", "dev", "--", "sh", "-c", "cat; echo aside >&2; exit 7")
 		cat.Stdin = strings.NewReader("\x00\r\n\x04")
 		result := harness.Finish(t, cat).Exits(t, 7)
-		same(t, "the streams", result.Stdout+"|"+result.Stderr, "\x00\r\n\x04|aside\n")
+		harness.Equal(t, "the streams", result.Stdout+"|"+result.Stderr, "\x00\r\n\x04|aside\n")
 		p.Run("exec", "absent", "--", "true").Exits(t, 255, "absent")
 	})
 
@@ -46,15 +46,15 @@ func TestDailyUse(t *testing.T) {
 		want := listing("tree")
 		sh(t, `mkfifo "$1/tree/pipe"`, p.Dir)
 		p.OK("cp", "-r", "tree", "dev:").OK(t, "copying", "copied", `"tree/pipe" is left out`)
-		same(t, "the guest's view", p.Shell("dev", "cat tree/deep/er/est; readlink tree/absolute"), "deep/er/est/etc/passwd")
+		harness.Equal(t, "the guest's view", p.Shell("dev", "cat tree/deep/er/est; readlink tree/absolute"), "deep/er/est/etc/passwd")
 		p.OK("cp", "dev:~/tree", "back")
-		same(t, "the copy", listing("back"), want)
+		harness.Equal(t, "the copy", listing("back"), want)
 		p.OK("cp", "dev:tree/.", "back/")
-		same(t, "the copy made twice", listing("back"), want)
+		harness.Equal(t, "the copy made twice", listing("back"), want)
 
 		p.OK("cp", "./tree/a:b", "tree/-rf", "dev:/tmp")
-		same(t, "two files", p.Shell("dev", "cat /tmp/a:b /tmp/-rf"), "a:b-rf")
-		same(t, "standard output", p.OK("cp", "dev:/tmp/a:b", "/proc/self/fd/1").Stdout, "a:b")
+		harness.Equal(t, "two files", p.Shell("dev", "cat /tmp/a:b /tmp/-rf"), "a:b-rf")
+		harness.Equal(t, "standard output", p.OK("cp", "dev:/tmp/a:b", "/proc/self/fd/1").Stdout, "a:b")
 		p.Run("cp", "dev:absent", ".").Fails(t, `"absent"`)
 		p.Run("cp", "tree/big", "dev:/etc").Fails(t, "permission denied")
 		p.Run("cp", "tree/big", "dev:absent/").Fails(t, "not a folder")
@@ -90,11 +90,11 @@ func TestDailyUse(t *testing.T) {
 	t.Run("a second client with an empty home", func(t *testing.T) {
 		other := *p
 		other.Dir, other.Home, other.Env = t.TempDir(), filepath.Join(t.TempDir(), "100% Ann's"), []string{"VIRTSPACE_PROJECT=daily"}
-		must(t, os.Mkdir(other.Home, 0o700))
+		harness.Must(t, os.Mkdir(other.Home, 0o700))
 		if !other.List()["dev"].Ready {
 			t.Error("the workspace is not ready to the second client")
 		}
-		same(t, "the host name", other.Shell("dev", "hostname"), "dev")
+		harness.Equal(t, "the host name", other.Shell("dev", "hostname"), "dev")
 		harness.Finish(t, other.Program("ssh", "-F", other.WriteFile("config", other.OK("ssh-config").Stdout), "dev", "true")).OK(t)
 		p.Shell("dev", "true")
 		other.OK("down", "--yes")
@@ -142,10 +142,10 @@ workspaces:
 	p.WriteFile("note", "by scp")
 	run("scp", "-F", "ssh_config", "note", "www:")
 	result := run("ssh", "-F", "ssh_config", "lan.www", "cat note")
-	same(t, "plain ssh's output", result.Stdout+result.Stderr, "by scp")
+	harness.Equal(t, "plain ssh's output", result.Stdout+result.Stderr, "by scp")
 	sh(t, `cd "$1" && mkdir folder && ln -s ../note folder/link`, p.Dir)
 	p.OK("cp", "folder", "www:")
-	same(t, "a link made through OpenSSH", p.Shell("www", "cat folder/link"), "by scp")
+	harness.Equal(t, "a link made through OpenSSH", p.Shell("www", "cat folder/link"), "by scp")
 
 	p.WriteFile("inventory.yaml", p.OK("inventory").Stdout)
 	p.Env = []string{"ANSIBLE_PIPELINING=1", "ANSIBLE_PYTHON_INTERPRETER=/usr/bin/python3", "ANSIBLE_SSH_ARGS=", "ANSIBLE_TIMEOUT=120"}

@@ -19,20 +19,6 @@ import (
 	"github.com/virtspace/virtspace/test/harness"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func same(t *testing.T, what, got, want string) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %q, want %q", what, got, want)
-	}
-}
-
 func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -51,14 +37,14 @@ func sh(t *testing.T, script string, args ...string) string {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	harness.Must(t, err)
 	return string(data)
 }
 
 func write(t *testing.T, path, content string) string {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	harness.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	harness.Must(t, os.WriteFile(path, []byte(content), 0o644))
 	return path
 }
 
@@ -74,8 +60,8 @@ func decoded[T any](t *testing.T, result harness.Result) (value T) {
 func publicDir(t *testing.T) string {
 	t.Helper()
 	dir, err := os.MkdirTemp(os.Getenv("LAB_STATE"), "public")
-	must(t, err)
-	must(t, os.Chmod(dir, 0o755))
+	harness.Must(t, err)
+	harness.Must(t, os.Chmod(dir, 0o755))
 	return dir
 }
 
@@ -83,11 +69,11 @@ func publicDir(t *testing.T) string {
 func background(t *testing.T, command *exec.Cmd) *bufio.Reader {
 	t.Helper()
 	stdout, err := command.StdoutPipe()
-	must(t, err)
+	harness.Must(t, err)
 	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
-	must(t, err)
+	harness.Must(t, err)
 	command.Stderr = stderr
-	must(t, command.Start())
+	harness.Must(t, command.Start())
 	t.Cleanup(func() {
 		_ = command.Process.Signal(syscall.SIGTERM)
 		_ = command.Wait()
@@ -103,9 +89,9 @@ func background(t *testing.T, command *exec.Cmd) *bufio.Reader {
 func forwarded(t *testing.T, command *exec.Cmd) (address string) {
 	t.Helper()
 	line, err := background(t, command).ReadString('\n')
-	must(t, err)
+	harness.Must(t, err)
 	_, err = fmt.Sscanf(line, "forwarding %s to", &address)
-	must(t, err)
+	harness.Must(t, err)
 	return address
 }
 

@@ -89,8 +89,8 @@ func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
 	p := harness.NewProject(t, "images", "workspaces: {a: {image: house-1.0, disk: 16MiB}}")
 	write(t, filepath.Join(p.Home, ".config/virtspace/config.yaml"),
 		fmt.Sprintf("images:\n  house-1.0:\n    amd64: {url: %s/disk.qcow2.xz, checksum_url: %[1]s/SHA512SUMS}\n", site.URL))
-	same(t, "the kind before the download", imageNamed(t, p, "house-1.0").Kind, "catalogue")
-	same(t, "a built-in entry's architectures", imageNamed(t, p, "debian-12").Arch, "amd64,arm64")
+	harness.Equal(t, "the kind before the download", imageNamed(t, p, "house-1.0").Kind, "catalogue")
+	harness.Equal(t, "a built-in entry's architectures", imageNamed(t, p, "debian-12").Arch, "amd64,arm64")
 	p.OK("plan").OK(t, "download")
 	if site.requests.Load() != 0 {
 		t.Error("plan used the network")
@@ -100,7 +100,7 @@ func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
 	if seenBy(t, "images.a") != rawImage("first build") {
 		t.Error("the workspace's disk is not the published image")
 	}
-	same(t, "what is left in the cache", sh(t, `find "$1" -type f -size +1k`, filepath.Join(p.Home, ".cache")), "")
+	harness.Equal(t, "what is left in the cache", sh(t, `find "$1" -type f -size +1k`, filepath.Join(p.Home, ".cache")), "")
 
 	// A new build upstream changes nothing until it is pulled.
 	site.publish(t, "second build")
@@ -110,7 +110,7 @@ func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
 	if site.requests.Load() != requests {
 		t.Error("up used the network for an image that the host has")
 	}
-	same(t, "the users", strings.Join(slices.Sorted(slices.Values(imageNamed(t, p, "house-1.0").UsedBy)), " "), "images.a images.b")
+	harness.Equal(t, "the users", strings.Join(slices.Sorted(slices.Values(imageNamed(t, p, "house-1.0").UsedBy)), " "), "images.a images.b")
 
 	p.OK("image", "pull", "house-1.0")
 	p.OK("plan").OK(t, "new content", "up --replace a")
@@ -131,11 +131,11 @@ func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
 	p.OK("down", "--yes")
 	p.Run("image", "rm", base.ID, "--yes").Fails(t, "by-hand.qcow2")
 	p.OK("image", "prune", "--yes")
-	same(t, "the bases left", sh(t, `cd "$1" && ls *.qcow2 | grep -vx by-hand.qcow2`, harness.PoolDir), base.Volume)
-	must(t, os.Remove(filepath.Join(harness.PoolDir, "by-hand.qcow2")))
+	harness.Equal(t, "the bases left", sh(t, `cd "$1" && ls *.qcow2 | grep -vx by-hand.qcow2`, harness.PoolDir), base.Volume)
+	harness.Must(t, os.Remove(filepath.Join(harness.PoolDir, "by-hand.qcow2")))
 	p.Run("image", "rm", "house-1.0").Fails(t, "--yes")
 	p.OK("image", "rm", "House-1.0", "--yes")
-	same(t, "the pool's files", sh(t, `ls "$1"`, harness.PoolDir), "")
+	harness.Equal(t, "the pool's files", sh(t, `ls "$1"`, harness.PoolDir), "")
 	p.Run("image", "rm", "house-1.0", "--yes").Fails(t, "has no image")
 }
 
@@ -160,7 +160,7 @@ func TestImageFormatsAreToldByContent(t *testing.T) {
 
 	// The same content under another name is one base.
 	p.OK("image", "pull", p.WriteFile("copy.img", rawImage("gz")))
-	same(t, "the copy's id", imageNamed(t, p, filepath.Join(p.Dir, "copy.img")).ID, imageNamed(t, p, filepath.Join(p.Dir, "gz.qcow2")).ID)
+	harness.Equal(t, "the copy's id", imageNamed(t, p, filepath.Join(p.Dir, "copy.img")).ID, imageNamed(t, p, filepath.Join(p.Dir, "gz.qcow2")).ID)
 }
 
 func TestBadDownloadsMakeNothing(t *testing.T) {
@@ -200,7 +200,7 @@ func TestCommitLeavesNoFirmwareVariables(t *testing.T) {
 	p := harness.NewProject(t, "variables", "workspaces: {dev: {image: @tiny@, cpus: 1, memory: 512MiB, firmware: uefi}}")
 	p.OK("up", "--no-start")
 	p.OK("image", "commit", "dev", "with-uefi")
-	same(t, "what is left of the copy", sh(t, `find /var/lib/libvirt/qemu -name '*dev.commit*'; virsh list --all --name | grep dev.commit || true`), "")
+	harness.Equal(t, "what is left of the copy", sh(t, `find /var/lib/libvirt/qemu -name '*dev.commit*'; virsh list --all --name | grep dev.commit || true`), "")
 	p.Converged()
 }
 
@@ -217,8 +217,10 @@ func testCommit(t *testing.T, original, clone string) {
 	builder := fmt.Sprintf("defaults: {cpus: 1}\nworkspaces:\n  builder: {%s, user_data: \"#!/bin/sh\\n# %s\\n\", agent: {env: {TOKEN: %s}}}\n", original, userData, secret)
 	p := harness.NewProject(t, "commit", builder)
 	p.OK("up")
-	same(t, "the variable", p.Shell("builder", "echo $TOKEN"), secret)
+	harness.Equal(t, "the variable", p.Shell("builder", "echo $TOKEN"), secret)
 	p.Shell("builder", `sudo sh -c 'echo built >/opt/tool; test -s /etc/machine-id || tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id'`)
+	const deleted = "deleted-secret-77c1e0b3"
+	p.Shell("builder", "for file in before gone after; do echo $file "+deleted[:7]+" >$file; done; echo "+deleted+" >>gone; sync; rm gone")
 	machineID := p.Shell("builder", "cat /etc/machine-id")
 	hostKey := func(name string) string {
 		return strings.Fields(sh(t, `ssh-keyscan -T 60 -t ed25519 "$1"`, p.List()[name].IP))[2]
@@ -230,9 +232,9 @@ func testCommit(t *testing.T, original, clone string) {
 
 	p.Run("image", "commit", "builder", "debian-12").Fails(t, "catalogue")
 	p.OK("image", "commit", "builder", "toolchain")
-	same(t, "the project's objects", fmt.Sprint(p.Objects()), fmt.Sprint(objects))
-	same(t, "firmware variables of the copy", sh(t, `find /var/lib/libvirt/qemu -name '*builder.commit*'`), "")
-	same(t, "the builder's machine id", p.Shell("builder", "cat /etc/machine-id"), machineID)
+	harness.Equal(t, "the project's objects", fmt.Sprint(p.Objects()), fmt.Sprint(objects))
+	harness.Equal(t, "firmware variables of the copy", sh(t, `find /var/lib/libvirt/qemu -name '*builder.commit*'`), "")
+	harness.Equal(t, "the builder's machine id", p.Shell("builder", "cat /etc/machine-id"), machineID)
 	p.Converged()
 
 	image := imageNamed(t, p, "toolchain")
@@ -240,9 +242,9 @@ func testCommit(t *testing.T, original, clone string) {
 	harness.Exec(t, "qemu-img", "info", path).OK(t, "qcow2").Lacks(t, "backing file")
 	// An uncompressed qcow2 file shows every block, the freed ones too.
 	content, err := os.ReadFile(path)
-	must(t, err)
+	harness.Must(t, err)
 	for what, text := range map[string]string{
-		"a variable": secret, "the user-data": userData, "the machine id": machineID,
+		"a deleted file": deleted, "a variable": secret, "the user-data": userData, "the machine id": machineID,
 		"the private host key": privateKey[len(privateKey)/2:][:32],
 	} {
 		if bytes.Contains(content, []byte(text)) {
@@ -256,7 +258,7 @@ func testCommit(t *testing.T, original, clone string) {
 	p.Home = t.TempDir()
 	p.OK("up")
 	p.OK("exec", "clone", "--", "cat", ".ssh/authorized_keys").Lacks(t, clientKey)
-	same(t, "the clone", p.Shell("clone", `echo $(hostname) $(cat /opt/tool) "<$TOKEN>"`), "clone built <>")
+	harness.Equal(t, "the clone", p.Shell("clone", `echo $(hostname) $(cat /opt/tool) "<$TOKEN>"`), "clone built <>")
 	if hostKey("clone") == buildersKey || p.Shell("clone", "cat /etc/machine-id") == machineID {
 		t.Error("the clone has the builder's host key or machine id")
 	}

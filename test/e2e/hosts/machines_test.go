@@ -17,10 +17,10 @@ func TestSecureBootAndTPM(t *testing.T) {
 	p.OK("up")
 	p.Converged()
 	contains(t, p.Shell("dev", "sudo dmesg | grep -iE 'secure ?boot|TPM'"), "Secure boot enabled", "TPM2")
-	same(t, "the TPM's ACPI device", p.Shell("dev", "ls /sys/bus/acpi/devices | grep MSFT0101"), "MSFT0101:00")
+	harness.Equal(t, "the TPM's ACPI device", p.Shell("dev", "ls /sys/bus/acpi/devices | grep MSFT0101"), "MSFT0101:00")
 	p.OK("down", "--yes")
 	p.Gone()
-	same(t, "firmware and TPM state", sh(t, `find /var/lib/libvirt -name 'secure.dev*' -o -path '*/swtpm/*' -type f`), "")
+	harness.Equal(t, "firmware and TPM state", sh(t, `find /var/lib/libvirt -name 'secure.dev*' -o -path '*/swtpm/*' -type f`), "")
 }
 
 func TestARM64(t *testing.T) {
@@ -28,7 +28,7 @@ func TestARM64(t *testing.T) {
 	p := harness.NewProject(t, "arm", "workspaces: {dev: {image: @tiny-arm64@, arch: arm64, cpus: 1, memory: 384MiB}}")
 	p.OK("up")
 	p.Converged()
-	same(t, "the architecture", p.Shell("dev", "uname -m"), "aarch64")
+	harness.Equal(t, "the architecture", p.Shell("dev", "uname -m"), "aarch64")
 }
 
 func TestWhatTheHostCannotRunFailsEarly(t *testing.T) {
@@ -65,7 +65,7 @@ func TestMachineOnWhatTheHostHasAlready(t *testing.T) {
 	pool, shared, readOnly := publicDir(t), filepath.Join(publicDir(t), "my <code>"), publicDir(t)
 	write(t, filepath.Join(pool, "theirs.txt"), "not ours")
 	write(t, filepath.Join(shared, "hello"), "from the host")
-	must(t, os.Chmod(shared, 0o777))
+	harness.Must(t, os.Chmod(shared, 0o777))
 	sh(t, `virsh pool-define-as fast dir --target "$1" && virsh pool-start fast`, pool)
 	bridge(t, "br-wide", "10.64.0.1/24")
 	p := harness.NewProject(t, "existing", `
@@ -97,11 +97,11 @@ workspaces:
 	p.OK("render").Lacks(t, "s3&lt;r")
 	contains(t, p.List()["dev"].IP, "10.63.0.")
 	contains(t, harness.Virsh(t, "domblklist", "existing.dev"), pool)
-	same(t, "the second NIC", p.Shell("dev", "cat /sys/class/net/eth1/address"), "52:54:00:aa:64:02")
+	harness.Equal(t, "the second NIC", p.Shell("dev", "cat /sys/class/net/eth1/address"), "52:54:00:aa:64:02")
 	p.Shell("dev", "sudo ip address add 10.64.0.2/24 dev eth1; sudo ip link set eth1 mtu 9000; ping -c 1 -W 20 -s 8000 10.64.0.1")
 
-	same(t, "the shared file", p.Shell("dev", `cd '/mnt/my code'; cat hello; echo from the guest >reply`), "from the host")
-	same(t, "the reply", read(t, filepath.Join(shared, "reply")), "from the guest\n")
+	harness.Equal(t, "the shared file", p.Shell("dev", `cd '/mnt/my code'; cat hello; echo from the guest >reply`), "from the host")
+	harness.Equal(t, "the reply", read(t, filepath.Join(shared, "reply")), "from the guest\n")
 	p.Run("exec", "dev", "--", "sudo", "touch", "/mnt/docs/new").Fails(t, "Read-only")
 
 	display := harness.Virsh(t, "domdisplay", "existing.dev")
@@ -109,13 +109,13 @@ workspaces:
 		t.Errorf("the display is at %s", display)
 	}
 	contains(t, harness.Virsh(t, "qemu-monitor-command", "--hmp", "existing.dev", "info vnc"), "Auth: vnc")
-	same(t, "the description", harness.Virsh(t, "desc", "existing.dev"), "kept & shown")
+	harness.Equal(t, "the description", harness.Virsh(t, "desc", "existing.dev"), "kept & shown")
 	contains(t, p.Shell("dev", "cat /sys/class/dmi/id/board_name /sys/bus/pci/devices/*/device"), "homelab", "0x25ab")
 
 	p.OK("down", "--yes")
 	p.Gone()
-	same(t, "the network", harness.Virsh(t, "net-dumpxml", "--inactive", "house"), network)
-	same(t, "the pool's other files", sh(t, `ls "$1" | grep -e existing -e theirs`, pool), "theirs.txt")
+	harness.Equal(t, "the network", harness.Virsh(t, "net-dumpxml", "--inactive", "house"), network)
+	harness.Equal(t, "the pool's other files", sh(t, `ls "$1" | grep -e existing -e theirs`, pool), "theirs.txt")
 }
 
 // No USB device is at hand, so this shows only that libvirt takes and keeps the definitions.

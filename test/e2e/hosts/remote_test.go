@@ -35,7 +35,7 @@ func newLaptop(t *testing.T, p *harness.Project) *laptop {
 		for dir in /run /var/lib/libvirt /var/log/libvirt "$LAB_STATE/var"; do mount -t tmpfs empty "$dir"; done
 		echo apart; exec sleep infinity`, "sh", passwd)
 	_, err := background(t, holder).ReadString('\n')
-	must(t, err)
+	harness.Must(t, err)
 	l := &laptop{p, t, fmt.Sprint(holder.Process.Pid)}
 	sh(t, `ip link add name cable type veth peer name eth0 netns "$1" && ip address add "$2/24" dev cable && ip link set cable up`, l.pid, hostAddress)
 	l.run("sh", "-ec", "ip link set lo up; ip address add 192.0.2.2/24 dev eth0; ip link set eth0 up").OK(t)
@@ -62,7 +62,7 @@ func (l *laptop) virtspace(args ...string) harness.Result {
 func (l *laptop) serveSSH() (log string) {
 	t, dir, dotSSH := l.t, publicDir(l.t), filepath.Join(l.Home, ".ssh")
 	group, err := user.LookupGroup("libvirt")
-	must(t, err)
+	harness.Must(t, err)
 	sh(t, `mkdir -p /run/sshd "$2" && ssh-keygen -qt ed25519 -N '' -f "$1/host" && ssh-keygen -qt ed25519 -N '' -f "$2/homelab" &&
 		install -m 644 "$2/homelab.pub" "$1/authorized"`, dir, dotSSH)
 	write(t, dir+"/passwd", fmt.Sprintf("%sadmin:*:4242:%s::%s:/bin/sh\n", read(t, "/etc/passwd"), group.Gid, dir))
@@ -100,7 +100,7 @@ func (l *laptop) dailyWork() {
 		harness.Finish(t, l.command("sh", "-c", "echo through | nc -N 127.0.0.1 "+port)).OK(t, "through")
 	})
 	l.WriteFile("ssh_config", l.virtspace("ssh-config").OK(t, "ProxyCommand").Stdout)
-	same(t, "plain ssh's output", l.run("ssh", "-F", "ssh_config", "dev", "hostname").OK(t).Stdout, "dev\n")
+	harness.Equal(t, "plain ssh's output", l.run("ssh", "-F", "ssh_config", "dev", "hostname").OK(t).Stdout, "dev\n")
 }
 
 func TestOverSSH(t *testing.T) {
@@ -203,14 +203,14 @@ func TestATunnelTellsOpenPortsFromClosedOnes(t *testing.T) {
 	l.serveSSH()
 	jump := fmt.Sprintf("admin@127.0.0.1:2222?keyfile=%s/.ssh/homelab&known_hosts=%[1]s/.ssh/known_hosts", l.Home)
 	host, err := libvirt.Open(t.Context(), "qemu:///system", jump)
-	must(t, err)
+	harness.Must(t, err)
 	defer host.Close()
 	silent := httptest.NewServer(nil)
 	defer silent.Close()
 	for address, want := range map[string]bool{silent.Listener.Addr().String(): true, "127.0.0.1:2222": true, "127.0.0.1:2223": false} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		conn, err := host.DialGuest(ctx, address)
-		must(t, err)
+		harness.Must(t, err)
 		if got := host.Connected(ctx, conn); got != want || ctx.Err() != nil {
 			t.Errorf("%s: connected is %t, with %v", address, got, ctx.Err())
 		}

@@ -87,7 +87,7 @@ func TestCoderTemplate(t *testing.T) {
 		reports <- strings.Fields(string(body))
 	}))
 	listener, err := net.Listen("tcp", "10.213.2.1:0")
-	must(t, err)
+	harness.Must(t, err)
 	server.Listener.Close()
 	server.Listener = listener
 	server.Start()
@@ -95,8 +95,8 @@ func TestCoderTemplate(t *testing.T) {
 
 	const id = "0c1e6b52-7d0a-4f0e-9f55-3a1d2c4b5e6f"
 	root := newFolder(t, mirror)
-	must(t, os.CopyFS(root.dir, os.DirFS(coderTemplate)))
-	must(t, os.WriteFile(root.dir+"/test.tf", []byte("output \"token\" {\n value = one(coder_agent.main[*].token)\n sensitive = true\n}\n"), 0o644))
+	harness.Must(t, os.CopyFS(root.dir, os.DirFS(coderTemplate)))
+	harness.Must(t, os.WriteFile(root.dir+"/test.tf", []byte("output \"token\" {\n value = one(coder_agent.main[*].token)\n sensitive = true\n}\n"), 0o644))
 	root.env = append(root.env, "CODER_WORKSPACE_ID="+id, "CODER_AGENT_URL="+server.URL, "CODER_AGENT_SCRIPT_linux_amd64="+initScript,
 		"TF_VAR_image="+image, "TF_VAR_pool=coder", "TF_VAR_network=coder", "TF_VAR_domain_type=qemu", "TF_VAR_cloud_config="+historyConfig, "TF_VAR_start_timeout=14m")
 	// Each build has a new temporary folder, as on another provisioner.

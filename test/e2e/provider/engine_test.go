@@ -18,13 +18,6 @@ import (
 // Terraform comes first: OpenTofu takes over its state, and it cannot do the reverse.
 var engineNames = []string{"terraform", "tofu", "tofu-renamed"}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // findEngine skips the test unless that engine, and not the other under its name, is installed.
 func findEngine(t *testing.T, name string) string {
 	t.Helper()
@@ -35,7 +28,7 @@ func findEngine(t *testing.T, name string) string {
 	}
 	if renamed {
 		link := filepath.Join(t.TempDir(), "terraform")
-		must(t, os.Symlink(path, link))
+		harness.Must(t, os.Symlink(path, link))
 		return link
 	}
 	version := exec.Command(path, "version")
@@ -62,7 +55,7 @@ func newFolder(t *testing.T, mirrors ...string) folder {
 		fmt.Fprintf(&config, "filesystem_mirror { path = %q }\n", mirror)
 	}
 	file := filepath.Join(home, "cli.tfrc")
-	must(t, os.WriteFile(file, []byte("provider_installation {\n"+config.String()+"}\n"), 0o644))
+	harness.Must(t, os.WriteFile(file, []byte("provider_installation {\n"+config.String()+"}\n"), 0o644))
 	return folder{t: t, dir: t.TempDir(), env: []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "TF_CLI_CONFIG_FILE=" + file, "CHECKPOINT_DISABLE=1", "TF_INPUT=0",
 	}}
@@ -79,7 +72,7 @@ func (f folder) under(t *testing.T, engine string) folder {
 // write replaces main.tf.
 func (f folder) write(body string) folder {
 	const header = "terraform {\n required_providers {\n virtspace = { source = \"virtspace/virtspace\" }\n }\n}\n"
-	must(f.t, os.WriteFile(filepath.Join(f.dir, "main.tf"), []byte(header+body), 0o644))
+	harness.Must(f.t, os.WriteFile(filepath.Join(f.dir, "main.tf"), []byte(header+body), 0o644))
 	return f
 }
 
@@ -106,7 +99,7 @@ func (f folder) converged() {
 func (f folder) read(name string) string {
 	f.t.Helper()
 	data, err := os.ReadFile(filepath.Join(f.dir, name))
-	must(f.t, err)
+	harness.Must(f.t, err)
 	return string(data)
 }
 
@@ -117,8 +110,8 @@ func output[T any](f folder, name string) T {
 		Outputs map[string]struct{ Value json.RawMessage }
 	}
 	var value T
-	must(f.t, json.Unmarshal([]byte(f.read("terraform.tfstate")), &state))
-	must(f.t, json.Unmarshal(state.Outputs[name].Value, &value))
+	harness.Must(f.t, json.Unmarshal([]byte(f.read("terraform.tfstate")), &state))
+	harness.Must(f.t, json.Unmarshal(state.Outputs[name].Value, &value))
 	return value
 }
 
@@ -128,7 +121,7 @@ func newPool(t *testing.T, name string) string {
 	harness.Virsh(t, "pool-create-as", name, "dir", "--target", dir, "--build")
 	t.Cleanup(func() {
 		harness.Virsh(t, "pool-destroy", name)
-		must(t, os.RemoveAll(dir))
+		harness.Must(t, os.RemoveAll(dir))
 	})
 	return dir
 }
@@ -136,7 +129,7 @@ func newPool(t *testing.T, name string) string {
 // define passes XML to a verb of virsh.
 func define(t *testing.T, verb, xml string) {
 	file := filepath.Join(t.TempDir(), "object.xml")
-	must(t, os.WriteFile(file, []byte(xml), 0o644))
+	harness.Must(t, os.WriteFile(file, []byte(xml), 0o644))
 	harness.Virsh(t, verb, file)
 }
 
@@ -149,6 +142,6 @@ func newNetwork(t *testing.T, name, prefix string) {
 
 func volumes(t *testing.T, pattern string) []string {
 	files, err := filepath.Glob(pattern)
-	must(t, err)
+	harness.Must(t, err)
 	return files
 }

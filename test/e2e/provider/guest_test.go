@@ -47,7 +47,7 @@ func TestHandWrittenDomain(t *testing.T) {
 	t.Parallel()
 	findEngine(t, "tofu")
 	root := newFolder(t)
-	must(t, os.CopyFS(root.dir, os.DirFS("testdata")))
+	harness.Must(t, os.CopyFS(root.dir, os.DirFS("testdata")))
 	root.env = append(root.env, "TF_LOG_PROVIDER=trace", "TF_LOG_PATH=provider.log")
 	pool := newPool(t, "hand")
 	newNetwork(t, "hand", "10.213.1")
@@ -60,8 +60,8 @@ func TestHandWrittenDomain(t *testing.T) {
 		change.Word = fmt.Sprintf("word-%d ${x} %%{y} $(z) 'é'\n", change.Port)
 		current = change
 		data, err := json.Marshal(current)
-		must(f.t, err)
-		must(f.t, os.WriteFile(filepath.Join(f.dir, "terraform.tfvars.json"), data, 0o644))
+		harness.Must(f.t, err)
+		harness.Must(f.t, os.WriteFile(filepath.Join(f.dir, "terraform.tfvars.json"), data, 0o644))
 		return f.apply()
 	}
 
@@ -129,7 +129,7 @@ func TestHandWrittenDomain(t *testing.T) {
 			t.Errorf("the guest does not see its UUID, which binds the proof, or its agent: %q", seen)
 		}
 		console, err := os.ReadFile(pool + "/console.log")
-		must(t, err)
+		harness.Must(t, err)
 		for place, text := range map[string]string{
 			"the guest's argv": seen, "the console": string(console), "the provider's log": f.read("provider.log"), "the XML": harness.Virsh(t, "dumpxml", "by-hand"),
 		} {

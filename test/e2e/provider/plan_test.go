@@ -61,7 +61,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	findEngine(t, "tofu")
 	const bare = `<domain type='qemu'><name>%NAME%</name><memory unit='MiB'>16</memory><os><type arch='x86_64'>hvm</type></os><devices>%DEVICES%</devices></domain>`
 	pool := newPool(t, "mistakes")
-	must(t, os.WriteFile(pool+"/blank", make([]byte, 1<<20), 0o644))
+	harness.Must(t, os.WriteFile(pool+"/blank", make([]byte, 1<<20), 0o644))
 	equipped := `<disk type='file'><source file='` + pool + `/blank'/><target dev='vda' bus='virtio'/><serial>vs-tools</serial><readonly/></disk>
 		<serial type='pty'><log file='` + pool + `/console.log'/></serial><console type='pty'><target type='serial'/></console>
 		<console type='pty'><target type='virtio'/></console><console type='pty'><target type='virtio'/><alias name='ua-virtspace-agent'/></console>`
@@ -126,8 +126,8 @@ func TestTheReferenceExampleIsValid(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t, libvirtMirror(t))
 	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs/reference/provider.md"))
-	must(t, err)
+	harness.Must(t, err)
 	example := regexp.MustCompile("(?s)```hcl\n(.*?)```").FindSubmatch(page)[1]
-	must(t, os.WriteFile(filepath.Join(f.dir, "main.tf"), example, 0o644))
+	harness.Must(t, os.WriteFile(filepath.Join(f.dir, "main.tf"), example, 0o644))
 	f.under(t, "tofu").run("plan").OK(t, "virtspace_ready.db will be created")
 }
