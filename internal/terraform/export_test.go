@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -169,6 +171,30 @@ func TestMachinesOutliveTheFileOfTheirImageAndTheirAgent(t *testing.T) {
 	s.write("virtspace-agent-linux-amd64", "a newer agent")
 	if diff := cmp.Diff(digests(first), digests(s.export(dev("")))); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAnImageIsDownloadedOnceAndItsTokenNotKept(t *testing.T) {
+	s := newSite(t)
+	server := httptest.NewServer(http.FileServer(http.Dir(s.dir)))
+	manifest := "workspaces: {a: {image: 'URL'}, b: {image: 'URL'}}"
+	manifest = strings.ReplaceAll(manifest, "URL", server.URL+"/disk.img?token=hunter2")
+	first := s.export(manifest)
+	server.Close()
+	if diff := cmp.Diff(digests(first), digests(s.export(manifest))); diff != "" {
+		t.Error(diff)
+	}
+	bases := 0
+	for name, content := range first {
+		if strings.Contains(name, ".base.") && len(content) == 1<<20 {
+			bases++
+		}
+		if strings.Contains(content, "hunter2") {
+			t.Errorf("%s holds the token", name)
+		}
+	}
+	if bases != 1 {
+		t.Errorf("the export has %d copies of the image", bases)
 	}
 }
 

@@ -82,3 +82,17 @@ func TestTheBackendRefusesBeforeItRunsAnything(t *testing.T) {
 	}
 	p.OK("export", "terraform", "infra").OK(t, "an apply fails until")
 }
+
+func TestAnISOOnTheHostIsExportedLikeItsFile(t *testing.T) {
+	p := harness.NewProject(t, "host-iso", "workspaces: {a: {discovery_iso: {pool: isos, volume: live.iso}}, b: {discovery_iso: @live@}}")
+	const dir = "/var/lib/libvirt/images/isos"
+	harness.Exec(t, "install", "-D", harness.Guest(t, "live"), dir+"/live.iso").OK(t)
+	harness.Virsh(t, "pool-create-as", "isos", "dir", "--target", dir)
+	p.OK("export", "terraform", "infra")
+	isos, _ := filepath.Glob(filepath.Join(p.Dir, "infra", "files", "*._.iso.*"))
+	if len(isos) != 2 {
+		t.Fatalf("the export has the ISOs %v", isos)
+	}
+	harness.Exec(t, "cmp", isos...).OK(t)
+	harness.Exec(t, "cmp", isos[0], dir+"/live.iso").Fails(t, "differ")
+}
