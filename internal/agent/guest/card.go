@@ -31,7 +31,7 @@ type savedCard struct {
 	MAC     string `json:"mac"`
 	Gateway string `json:"gateway"`
 	// Either Client is the command line of a DHCP client to run again, or Manager
-	// is a command that starts what manages the card once Device has its driver back.
+	// is a command that starts what manages the card once Device has been reset.
 	Client  []string `json:"client,omitempty"`
 	Manager []string `json:"manager,omitempty"`
 	Device  string   `json:"device,omitempty"`
@@ -58,7 +58,7 @@ func (m *machine) unplugCard() (savedCard, error) {
 	case len(clients) == 1:
 		card.Client = clients[0].argv
 		stopProcesses(clients)
-		return card, errors.Join(setAddress(card.Name, netip.Prefix{}), setLinkUp(card.Name, false))
+		return card, takeDown(card.Name)
 	case m.findTool("ifup") != "":
 		stop, card.Manager = []string{"ifdown", card.Name}, []string{"ifup", card.Name}
 	default:
@@ -71,8 +71,11 @@ func (m *machine) unplugCard() (savedCard, error) {
 	if err != nil {
 		return card, err
 	}
-	// Managers go by the permanent MAC, which the driver reads only when it binds.
-	return card, os.WriteFile(m.path(cardDriver+"/unbind"), []byte(card.Device), 0)
+	return card, takeDown(card.Name)
+}
+
+func takeDown(name string) error {
+	return errors.Join(setAddress(name, netip.Prefix{}), setLinkUp(name, false))
 }
 
 // rewriteMAC updates the configuration that cloud-init bound to the template's card.
@@ -94,8 +97,11 @@ func (m *machine) rewriteMAC(old, fresh string) (err error) {
 func (m *machine) plugCard(ctx context.Context, card savedCard, clone protocol.Clone, later *[]func() error) error {
 	if card.Client == nil {
 		_ = m.runTool("udevadm", "control", "--reload") // a guest without udev has no rules to reread
-		if err := os.WriteFile(m.path(cardDriver+"/bind"), []byte(card.Device), 0); err != nil {
-			return err
+		// Managers go by the permanent MAC. Unbinding resets the device to the clone's, and binding reads that.
+		for _, verb := range []string{"/unbind", "/bind"} {
+			if err := os.WriteFile(m.path(cardDriver+verb), []byte(card.Device), 0); err != nil {
+				return err
+			}
 		}
 		_ = m.runTool("udevadm", "settle") // it gives the card its name back
 		if err := m.runTool(card.Manager[0], card.Manager[1:]...); err != nil {
