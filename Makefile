@@ -67,6 +67,7 @@ unit: $(summary)
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.
 e2e: build guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
+	VIRTSPACE_TEST_PROVIDER_MIRROR=$$(test/deps/providers) \
 	go test -tags e2e -json -count 1 -p 2 -parallel 2 -timeout 45m -run "$$RUN" \
 		-exec "'$(CURDIR)/test/lab/run'" $(or $(PACKAGES),$(e2e_packages)) | \
 		$(summary) record -each $(results)/e2e.json

@@ -52,13 +52,14 @@ func contentsOf(pool *libvirt.Pool) map[string]*content {
 			contents[name.Content()] = new(content)
 		}
 		entry := contents[name.Content()]
-		if size, isMarker := name.MarkedSize(); isMarker {
+		switch size, isMarker := name.MarkedSize(); {
+		case isMarker:
 			entry.size, entry.markers = size, append(entry.markers, volume)
-		} else if name.Kind == layout.SharedRef {
+		case name.Kind == layout.SharedRef:
 			entry.refs = append(entry.refs, volume)
-		} else if name.Kind == layout.SharedWarm && name.Extension != layout.FormatQCOW2 {
+		case name.Kind == layout.SharedWarm && name.Extension != layout.FormatQCOW2:
 			entry.parts = append(entry.parts, volume)
-		} else {
+		default:
 			entry.name, entry.volume = name, volume
 		}
 	}

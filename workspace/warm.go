@@ -50,11 +50,12 @@ func (p *planner) newWarmer(ctx context.Context, w *work) (*warmer, error) {
 		if p.options.NoStart {
 			reason = "only `up` restores one, as it starts it"
 		}
-		if reason == "" {
+		switch {
+		case reason == "":
 			machines[j.want.Record.Name] = j.want
-		} else if p.options.requireWarm {
+		case p.options.requireWarm:
 			return nil, fmt.Errorf("workspace %s cannot have a template: %s", j.want.Record.Name, reason)
-		} else {
+		default:
 			p.bootsCold(j.want.Record.Name, reason)
 		}
 	}

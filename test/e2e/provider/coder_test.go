@@ -67,10 +67,7 @@ func TestCoderTemplateIsTidy(t *testing.T) {
 // TestCoderTemplate runs the builds that a Coder server would, with the variables that it sets.
 func TestCoderTemplate(t *testing.T) {
 	t.Parallel()
-	mirror := libvirtMirror(t)
-	if len(volumes(t, mirror+"/*/coder/coder")) == 0 {
-		t.Skipf("NOT TESTED with Coder's provider: the mirror %s lacks coder/coder", mirror)
-	}
+	mirror := harness.ProviderMirror(t, "dmacvicar/libvirt", "coder/coder")
 	harness.Long(t, "two Debian boots")
 	pool := newPool(t, "coder")
 	newNetwork(t, "coder", "10.213.2")

@@ -50,14 +50,8 @@ type folder struct {
 func newFolder(t *testing.T, mirrors ...string) folder {
 	harness.RequireLab(t)
 	home := t.TempDir()
-	var config strings.Builder
-	for _, mirror := range append(mirrors, filepath.Join(filepath.Dir(harness.Binary()), "providers")) {
-		fmt.Fprintf(&config, "filesystem_mirror { path = %q }\n", mirror)
-	}
-	file := filepath.Join(home, "cli.tfrc")
-	harness.Must(t, os.WriteFile(file, []byte("provider_installation {\n"+config.String()+"}\n"), 0o644))
 	return folder{t: t, dir: t.TempDir(), env: []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "TF_CLI_CONFIG_FILE=" + file, "CHECKPOINT_DISABLE=1", "TF_INPUT=0",
+		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "TF_CLI_CONFIG_FILE=" + harness.EngineConfig(t, mirrors...), "CHECKPOINT_DISABLE=1", "TF_INPUT=0",
 	}}
 }
 

@@ -114,17 +114,9 @@ func TestTheCLIDoesNotLinkTheFramework(t *testing.T) {
 	modules.Lacks(t, "terraform-plugin-", "google.golang.org/grpc")
 }
 
-func libvirtMirror(t *testing.T) string {
-	mirror := os.Getenv("VIRTSPACE_TEST_PROVIDER_MIRROR")
-	if mirror == "" {
-		t.Skip("NOT TESTED with the libvirt provider: set VIRTSPACE_TEST_PROVIDER_MIRROR to a filesystem mirror that has dmacvicar/libvirt")
-	}
-	return mirror
-}
-
 func TestTheReferenceExampleIsValid(t *testing.T) {
 	t.Parallel()
-	f := newFolder(t, libvirtMirror(t))
+	f := newFolder(t, harness.ProviderMirror(t, "dmacvicar/libvirt"))
 	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs/reference/provider.md"))
 	harness.Must(t, err)
 	example := regexp.MustCompile("(?s)```hcl\n(.*?)```").FindSubmatch(page)[1]

@@ -3,14 +3,12 @@
 package terraform
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -35,40 +33,13 @@ type project struct {
 	t *testing.T
 }
 
-const mirrorVariable = "VIRTSPACE_TEST_PROVIDER_MIRROR"
-
-var registryProbe struct {
-	sync.Once
-	harness.Result
-}
-
 // newProject skips the test unless terraform-provider-libvirt can be had.
 func newProject(t *testing.T, name, manifest string) project {
 	t.Helper()
 	requirePrograms(t, engines...)
-	p := project{harness.NewProject(t, name, "workspaces: {}"), t}
-	mirror := os.Getenv(mirrorVariable)
-	source := fmt.Sprintf("filesystem_mirror { path = %q }", mirror)
-	if mirror == "" {
-		source = `direct { exclude = ["virtspace/*"] }`
-	}
-	ours := filepath.Join(filepath.Dir(harness.Binary()), "providers")
-	if _, err := os.Stat(ours); err == nil {
-		source += fmt.Sprintf("\nfilesystem_mirror { path = %q }", ours)
-	}
-	p.Env = append(p.Env, "CHECKPOINT_DISABLE=1", "TF_REGISTRY_DISCOVERY_RETRY=0",
-		"TF_CLI_CONFIG_FILE="+p.WriteFile("engine.tfrc", "provider_installation {\n"+source+"\n}\n"))
-	if mirror == "" {
-		registryProbe.Do(func() {
-			versions, _ := os.ReadFile(filepath.Join(harness.Root(), "templates/libvirt/network/versions.tf")) // without it nothing is skipped
-			p.WriteFile("probe/versions.tf", string(versions))
-			registryProbe.Result = p.engine("tofu", "probe", "init")
-		})
-		if registryProbe.Status != 0 {
-			t.Skipf("NOT TESTED WITH THE REAL PROVIDER: terraform-provider-libvirt cannot be had from its registry; set %s to a filesystem mirror that has it", mirrorVariable)
-		}
-	}
-	p.Write(manifest)
+	config := harness.EngineConfig(t, harness.ProviderMirror(t, "dmacvicar/libvirt"))
+	p := project{harness.NewProject(t, name, manifest), t}
+	p.Env = append(p.Env, "CHECKPOINT_DISABLE=1", "TF_CLI_CONFIG_FILE="+config)
 	return p
 }
 

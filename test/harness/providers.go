@@ -1,0 +1,34 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// ProviderMirror returns the mirror from test/deps/providers, and skips the test unless it has the providers.
+func ProviderMirror(t testing.TB, sources ...string) string {
+	t.Helper()
+	const variable = "VIRTSPACE_TEST_PROVIDER_MIRROR"
+	mirror := os.Getenv(variable)
+	for _, source := range sources {
+		if found, _ := filepath.Glob(filepath.Join(mirror, "*", source)); mirror == "" || len(found) == 0 {
+			t.Skipf("NOT TESTED WITH THE REAL PROVIDER: %s could not be had; set %s to a filesystem mirror that has it", source, variable)
+		}
+	}
+	return mirror
+}
+
+// EngineConfig writes a file for TF_CLI_CONFIG_FILE that offers the built provider, and those in the mirrors.
+func EngineConfig(t testing.TB, mirrors ...string) string {
+	t.Helper()
+	var config strings.Builder
+	for _, mirror := range append(mirrors, filepath.Join(filepath.Dir(Binary()), "providers")) {
+		fmt.Fprintf(&config, "filesystem_mirror { path = %q }\n", mirror)
+	}
+	file := filepath.Join(t.TempDir(), "engine.tfrc")
+	Must(t, os.WriteFile(file, []byte("provider_installation {\n"+config.String()+"}\n"), 0o644))
+	return file
+}
