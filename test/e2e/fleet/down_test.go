@@ -116,7 +116,7 @@ func TestGC(t *testing.T) {
 	const manifest = "workspaces: {vm: {" + blank + "}}"
 	healthy := newProject(t, "healthy", manifest)
 	healthy.OK("up", "--no-start")
-	healthy.OK("gc").OK(t, "Nothing is orphaned")
+	healthy.OK("gc").OK(t, "There is nothing to remove.")
 	orphaned := newProject(t, "orphaned", "workspaces: {vm: {"+blank+", disks: [{name: pg, size: 8MiB, keep: true}]}}")
 	orphaned.OK("up", "--no-start")
 	harness.Virsh(t, "undefine orphaned.vm; vol-create-as virtspace theirs.img 0")
