@@ -32,6 +32,9 @@ const (
 // Host is a libvirt daemon. Each call borrows a connection of its own, because
 // closing the socket is the only way to end an RPC early.
 type Host struct {
+	// Holder names this client in its locks; by default that is its process. Set it before any call.
+	Holder string
+
 	transport              *transport
 	calls, consoles, dials *semaphore.Weighted
 

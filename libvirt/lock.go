@@ -1,6 +1,7 @@
 package libvirt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,11 +65,11 @@ func (h *Host) Lock(ctx context.Context, name string, waiting func(holder string
 }
 
 func (h *Host) tryLock(ctx context.Context, name string) (*Console, error) {
-	domain := lockDomain(name, "x86_64", "pc")
+	domain := h.lockDomain(name, "x86_64", "pc")
 	conn, err := h.createTransient(ctx, domain, rpc.DomainStartPaused)
 	if hasCode(err, rpc.ErrInvalidArg, rpc.ErrConfigUnsupported, rpc.ErrInternalError) && !lockExists(err) {
 		// An Arm host often has no x86 emulator.
-		domain = lockDomain(name, "aarch64", "virt")
+		domain = h.lockDomain(name, "aarch64", "virt")
 		if armConn, armErr := h.createTransient(ctx, domain, rpc.DomainStartPaused); armErr == nil || lockExists(armErr) {
 			conn, err = armConn, armErr
 		}
@@ -93,13 +94,13 @@ func lockExists(err error) bool {
 	return hasCode(err, rpc.ErrDomExist) || mentions(err, "already exists") || mentions(err, "already being") || mentions(err, "already active")
 }
 
-func lockDomain(name, arch, machine string) *libvirtxml.Domain {
+func (h *Host) lockDomain(name, arch, machine string) *libvirtxml.Domain {
 	hostname, _ := os.Hostname()
 	return &libvirtxml.Domain{
 		Type:   "qemu",
 		Name:   lockPrefix + name,
 		UUID:   uuid.NewString(),
-		Title:  fmt.Sprintf("process %d on %s", os.Getpid(), hostname),
+		Title:  cmp.Or(h.Holder, fmt.Sprintf("process %d on %s", os.Getpid(), hostname)),
 		Memory: &libvirtxml.DomainMemory{Value: 4, Unit: "MiB"},
 		OS:     &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Arch: arch, Machine: machine, Type: "hvm"}},
 		Devices: &libvirtxml.DomainDeviceList{
@@ -135,12 +136,31 @@ func (h *Host) AwaitUnlocked(ctx context.Context, name string, waiting func(hold
 	}
 }
 
-func (h *Host) lockHolder(ctx context.Context, ref rpc.Domain) string {
-	var title string
-	err := h.call(ctx, "read the lock", func(l *rpc.Libvirt) (err error) {
+func (h *Host) lockTitle(ctx context.Context, ref rpc.Domain) (title string, err error) {
+	err = h.call(ctx, "read the lock", func(l *rpc.Libvirt) (err error) {
 		title, err = l.DomainGetMetadata(ref, int32(rpc.DomainMetadataTitle), nil, rpc.DomainAffectCurrent)
 		return err
 	})
+	return title, err
+}
+
+// BreakOwnLocks destroys the locks in Holder's name. A daemon that was cut off
+// from a client may take hours to learn that it has gone.
+func (h *Host) BreakOwnLocks(ctx context.Context) error {
+	refs, err := h.listDomains(ctx)
+	for _, ref := range refs {
+		if !isLock(ref) {
+			continue
+		}
+		if title, _ := h.lockTitle(ctx, ref); title != "" && title == h.Holder {
+			err = errors.Join(err, IgnoreNotFound(h.CutPower(ctx, uuid.UUID(ref.UUID).String())))
+		}
+	}
+	return err
+}
+
+func (h *Host) lockHolder(ctx context.Context, ref rpc.Domain) string {
+	title, err := h.lockTitle(ctx, ref)
 	if err != nil {
 		return "another process"
 	}

@@ -42,6 +42,16 @@ func (h *Host) Memory(ctx context.Context) (total, available uint64, err error) 
 	return total, available, err
 }
 
+// CPUs counts the host's threads.
+func (h *Host) CPUs(ctx context.Context) (count uint, err error) {
+	err = h.call(ctx, "count the host's CPUs", func(l *rpc.Libvirt) error {
+		_, _, cpus, _, _, _, _, _, err := l.NodeGetInfo()
+		count = uint(cpus)
+		return err
+	})
+	return count, err
+}
+
 // ResidentMemory is what a domain's QEMU holds now. It is 0 if that cannot be told.
 func (h *Host) ResidentMemory(ctx context.Context, id string) (resident uint64) {
 	_ = h.call(ctx, "read the domain's memory", func(l *rpc.Libvirt) error {

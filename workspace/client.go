@@ -39,6 +39,9 @@ type Config struct {
 	AgentDir string
 	// CacheDir takes downloads, and StateDir the client's SSH key. They default to the XDG folders.
 	CacheDir, StateDir string
+	// SoleHolder, if set, names this client in its locks, and promises that no other
+	// client of that name is at work: Connect breaks the locks that an earlier one left.
+	SoleHolder string
 	// Report is told of progress, one event at a time.
 	Report func(Event)
 }
@@ -81,6 +84,12 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	var err error
 	if c.host, err = libvirt.Open(ctx, c.config.URI, c.config.Jump); err != nil {
 		return nil, err
+	}
+	if c.host.Holder = config.SoleHolder; config.SoleHolder != "" {
+		if err := c.host.BreakOwnLocks(ctx); err != nil {
+			c.Close()
+			return nil, err
+		}
 	}
 	return c, nil
 }

@@ -58,6 +58,15 @@ func fatalCause(console string) string {
 	return ""
 }
 
+// bootFailure is nil unless the console shows a boot that cannot succeed.
+func bootFailure(console string) *Failure {
+	cause := fatalCause(console)
+	if cause == "" {
+		return nil
+	}
+	return &Failure{Stage: StageBooting, Message: "the guest cannot boot", Output: lastLines(console), Hint: "likely cause: " + cause}
+}
+
 // likelyCause explains an agent that never answered.
 func likelyCause(kind layout.Kind, console string) string {
 	lower := strings.ToLower(console)

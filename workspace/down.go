@@ -15,6 +15,8 @@ import (
 type DownOptions struct {
 	// Names limits the work to these workspaces.
 	Names []string
+	// IgnoreMissing lets Names name workspaces that are gone already.
+	IgnoreMissing bool
 	// StopTimeout is how long a guest with a disk that stays may take to shut down.
 	StopTimeout time.Duration
 	Review      Review
@@ -34,7 +36,7 @@ type teardown struct {
 // Down removes workspaces with their disks, and the network once nothing is on
 // it. It needs no manifest. Kept disks, images and the pool stay.
 func (c *Client) Down(ctx context.Context, project Project, options DownOptions) error {
-	t, err := c.planDown(ctx, project, options.Names)
+	t, err := c.planDown(ctx, project, options)
 	if err != nil {
 		return err
 	}
@@ -43,7 +45,7 @@ func (c *Client) Down(ctx context.Context, project Project, options DownOptions)
 	}
 	reviewed := t.plan
 	return c.locked(ctx, projectLock(project.Name), func(ctx context.Context) error {
-		if t, err = c.planDown(ctx, project, options.Names); err != nil {
+		if t, err = c.planDown(ctx, project, options); err != nil {
 			return err
 		}
 		if err := withinReviewed(t.plan, reviewed); err != nil {
@@ -53,7 +55,8 @@ func (c *Client) Down(ctx context.Context, project Project, options DownOptions)
 	})
 }
 
-func (c *Client) planDown(ctx context.Context, project Project, names []string) (*teardown, error) {
+func (c *Client) planDown(ctx context.Context, project Project, options DownOptions) (*teardown, error) {
+	names := options.Names
 	s, err := c.survey(ctx)
 	if err != nil {
 		return nil, err
@@ -66,7 +69,9 @@ func (c *Client) planDown(ctx context.Context, project Project, names []string) 
 		return nil, err
 	}
 	t := &teardown{plan: &Plan{Project: project.Name, Steps: []Step{}}, survey: s}
-	if t.machines, err = pick(all, names, project); err != nil {
+	if options.IgnoreMissing && len(names) > 0 {
+		t.machines = named(all, names)
+	} else if t.machines, err = pick(all, names, project); err != nil {
 		return nil, err
 	}
 	t.staying = filter(all, func(m *machine) bool { return !slices.Contains(t.machines, m) })

@@ -94,19 +94,19 @@ func (c *Client) describeAll(ctx context.Context, machines []*machine) ([]Status
 	group, ctx := errgroup.WithContext(ctx)
 	for i, m := range machines {
 		group.Go(func() (err error) {
-			statuses[i], err = c.describe(ctx, m)
+			statuses[i], _, err = c.describe(ctx, m)
 			return err
 		})
 	}
 	return statuses, group.Wait()
 }
 
-func (c *Client) describe(ctx context.Context, m *machine) (Status, error) {
+func (c *Client) describe(ctx context.Context, m *machine) (status Status, answer *protocol.Status, err error) {
 	definition := m.domain.Config
 	if m.active() {
 		definition = m.domain.Live
 	}
-	status := Status{
+	status = Status{
 		Name: m.Name, Project: m.Project, Domain: definition.Name, Group: m.Group, State: string(m.domain.State),
 		MAC: m.primaryNIC().MAC, Pending: []string{}, Image: m.Build.Image.Source, User: m.User,
 		CPUs: definition.VCPU.Value, MemoryBytes: uint64(layout.MemoryOf(definition)), Autostart: m.domain.Autostart,
@@ -114,18 +114,16 @@ func (c *Client) describe(ctx context.Context, m *machine) (Status, error) {
 	for _, change := range m.pending() {
 		status.Pending = append(status.Pending, change.Field)
 	}
-	var answer *protocol.Status
 	if m.Phase != layout.PhaseComplete {
 		status.Stage, status.Detail = stageIncomplete, string(m.Phase)
 	} else if m.domain.State == libvirt.Running {
-		var err error
 		if answer, err = c.askStage(ctx, m, &status); err != nil {
-			return status, err
+			return status, nil, err
 		}
 	}
 	status.Ready = slices.Contains([]string{StageReady, StageDiscovered, StageInstalled}, status.Stage)
 	status.IP = addressText(c.findAddress(ctx, m, answer))
-	return status, nil
+	return status, answer, nil
 }
 
 func (c *Client) askStage(ctx context.Context, m *machine, status *Status) (answer *protocol.Status, err error) {

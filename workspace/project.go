@@ -169,7 +169,11 @@ func pick(all []*machine, names []string, project Project) ([]*machine, error) {
 			return nil, fmt.Errorf("project %s has no workspace %q; it has %s", project.Name, name, cmp.Or(namesOf(all), "none"))
 		}
 	}
-	return filter(all, func(m *machine) bool { return slices.Contains(names, m.Name) || slices.Contains(names, m.Group) }), nil
+	return named(all, names), nil
+}
+
+func named(all []*machine, names []string) []*machine {
+	return filter(all, func(m *machine) bool { return slices.Contains(names, m.Name) || slices.Contains(names, m.Group) })
 }
 
 func namesOf(machines []*machine) string {

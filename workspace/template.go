@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"fmt"
-	"path"
 	"sync"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
@@ -141,8 +140,7 @@ func (w *warmer) makeTemplate(ctx context.Context, m *machine, want *layout.Mach
 	if err := w.createWith(ctx, head, saved, 0); err != nil {
 		return err
 	}
-	label := fmt.Sprintf("%s (%d vCPU, %s)", path.Base(m.Build.Image.Source), want.Spec.CPUs, want.Spec.Memory)
-	if err := w.createRef(ctx, volumeIn(pool, name.Ref(name.Key).String()), label); err != nil {
+	if err := w.createRef(ctx, volumeIn(pool, name.Ref(name.Key).String()), layout.TemplateTitle(m.Build.Image.Source, want.Spec)); err != nil {
 		return err
 	}
 	return w.createRaw(ctx, volumeIn(pool, name.Marker(want.Root.Size).String()), 0)

@@ -306,8 +306,8 @@ func (w *waiter) judgeSilence(ctx context.Context) (reached string, err error) {
 		w.show(StageBooting, "")
 	}
 	console, err := w.console(ctx)
-	if cause := fatalCause(console); cause != "" {
-		return "", &Failure{Stage: StageBooting, Message: "the guest cannot boot", Output: lastLines(console), Hint: "likely cause: " + cause}
+	if failure := bootFailure(console); failure != nil {
+		return "", failure
 	}
 	if errors.Is(err, libvirt.ErrDisconnected) {
 		return "", err

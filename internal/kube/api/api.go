@@ -1,0 +1,63 @@
+// Package api has the resources of the group virtspace.dev. Their definitions
+// in the Helm chart and their copying methods are generated from it.
+//
+// +kubebuilder:object:generate=true
+// +groupName=virtspace.dev
+// +versionName=v1alpha1
+package api
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+)
+
+// GroupVersion is that of all three kinds.
+var GroupVersion = schema.GroupVersion{Group: "virtspace.dev", Version: "v1alpha1"}
+
+// NewScheme knows these kinds and Kubernetes' own.
+func NewScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
+	scheme.AddKnownTypes(GroupVersion, &Host{}, &HostList{}, &WorkspaceTemplate{}, &WorkspaceTemplateList{}, &Workspace{}, &WorkspaceList{})
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return scheme
+}
+
+// The types of condition.
+const (
+	// Ready is on every kind. A Workspace is Ready when its agent says so.
+	Ready = "Ready"
+	// Placed says that a Workspace has a host.
+	Placed = "Placed"
+	// Applied says that the VM is as the Workspace and its template ask.
+	Applied = "Applied"
+)
+
+// Conditions is a list with one entry for each type.
+// +listType=map
+// +listMapKey=type
+type Conditions []metav1.Condition
+
+// Set records a condition, as seen at a generation of its object.
+func (c *Conditions) Set(generation int64, kind string, status metav1.ConditionStatus, reason, message string) {
+	const mostRunes = 2000
+	if runes := []rune(message); len(runes) > mostRunes {
+		message = string(runes[:mostRunes]) + "…"
+	}
+	meta.SetStatusCondition((*[]metav1.Condition)(c), metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: generation})
+}
+
+// Get returns the zero value for a condition that is not there.
+func (c Conditions) Get(kind string) metav1.Condition {
+	if found := meta.FindStatusCondition(c, kind); found != nil {
+		return *found
+	}
+	return metav1.Condition{}
+}
+
+// IsTrue reports whether the condition is there and true.
+func (c Conditions) IsTrue(kind string) bool { return meta.IsStatusConditionTrue(c, kind) }

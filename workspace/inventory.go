@@ -1,0 +1,126 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/spec"
+)
+
+// Inventory is what a host has to offer, and who uses it.
+type Inventory struct {
+	Arch spec.Arch
+	KVM  bool
+	CPUs uint
+	// FreeDisk is the space in the settings' pool.
+	Memory, FreeDisk spec.Size
+	// Images and Templates name the bases and ISOs, and the warm templates, as Images does.
+	Images, Templates []string
+	Tenants           []Tenant
+}
+
+// Tenant is a domain, or the kept disks of a workspace that has none.
+type Tenant struct {
+	// Project and Name are empty unless it is virtspace's.
+	Project, Name string
+	// Defined says that there is a domain.
+	Defined bool
+	// CPUs and Memory are zero unless it runs.
+	CPUs   uint
+	Memory spec.Size
+	// Written is the space that its disks take in the settings' pool.
+	Written spec.Size
+}
+
+// Inventory measures the host. It makes the settings' pool if there is none, since only a pool tells of free space.
+func (c *Client) Inventory(ctx context.Context) (*Inventory, error) {
+	s, pool, err := c.surveyWithPool(ctx)
+	if err != nil {
+		return nil, err
+	}
+	caps, capsErr := c.host.Capabilities(ctx)
+	cpus, cpusErr := c.host.CPUs(ctx)
+	memory, _, memoryErr := c.host.Memory(ctx)
+	if err := cmp.Or(capsErr, cpusErr, memoryErr); err != nil {
+		return nil, err
+	}
+	inventory := &Inventory{Arch: layout.ArchOf(caps.Arch), KVM: caps.NoKVM == "", CPUs: cpus, Memory: spec.Size(memory), FreeDisk: spec.Size(pool.Available)}
+	for _, stored := range contentsOf(pool) {
+		if !stored.complete() {
+			continue
+		}
+		described, err := c.describeImage(ctx, stored)
+		if libvirt.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if stored.name.Kind == layout.SharedWarm {
+			inventory.Templates = append(inventory.Templates, described.Sources...)
+		} else {
+			inventory.Images = append(inventory.Images, described.Sources...)
+		}
+	}
+	slices.Sort(inventory.Images)
+	slices.Sort(inventory.Templates)
+	inventory.Images, inventory.Templates = slices.Compact(inventory.Images), slices.Compact(inventory.Templates)
+	inventory.Tenants, err = c.tenants(ctx, s, pool.Name)
+	return inventory, err
+}
+
+func (c *Client) surveyWithPool(ctx context.Context) (*survey, *libvirt.Pool, error) {
+	s, err := c.survey(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	pool, err := c.choosePool(s, c.config.Pool)
+	if err == nil {
+		err = c.ensurePool(ctx, s, pool)
+	}
+	if err == nil {
+		err = c.host.RefreshPool(ctx, pool.Name, 0) // libvirt measures the free space only then
+	}
+	if err == nil {
+		err = s.readPools(ctx, c.host)
+	}
+	if err == nil && s.pool(pool.Name) == nil {
+		err = libvirt.ErrNotFound
+	}
+	return s, s.pool(pool.Name), err
+}
+
+func (c *Client) tenants(ctx context.Context, s *survey, pool string) ([]Tenant, error) {
+	var tenants []Tenant
+	places := map[[2]string]int{}
+	for _, domain := range s.domains {
+		tenant := Tenant{Defined: true}
+		if m, _ := machineOf(domain); m != nil {
+			tenant.Project, tenant.Name = m.Project, m.Name
+			places[[2]string{m.Project, m.Name}] = len(tenants)
+		}
+		if live := domain.Live; live != nil && live.VCPU != nil {
+			tenant.CPUs, tenant.Memory = live.VCPU.Value, layout.MemoryOf(live)
+		}
+		tenants = append(tenants, tenant)
+	}
+	for project, volumes := range s.owned {
+		for _, volume := range volumes {
+			key := [2]string{project, volume.name.Machine}
+			at, known := places[key]
+			if !volume.isDisk() || volume.Pool != pool || !known && !volume.kept {
+				continue
+			}
+			if !known {
+				at, places[key] = len(tenants), len(tenants)
+				tenants = append(tenants, Tenant{Project: project, Name: volume.name.Machine})
+			}
+			info, err := c.host.VolumeInfo(ctx, volume.Volume)
+			if libvirt.IgnoreNotFound(err) != nil {
+				return nil, err
+			}
+			tenants[at].Written += spec.Size(info.Allocation)
+		}
+	}
+	return tenants, nil
+}
