@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"path"
 	"strings"
 	"time"
 
@@ -132,3 +133,8 @@ func (m *Machine) AsClone(path string, entropy []byte, now time.Time) (*Machine,
 
 // GuestName is the machine's host name.
 func (m *Machine) GuestName() string { return cmp.Or(m.Hostname, m.Record.Name) }
+
+// TemplateTitle is what a template made from that image for that workspace is listed as.
+func TemplateTitle(source string, workspace *spec.Workspace) string {
+	return fmt.Sprintf("%s (%d vCPU, %s)", path.Base(source), workspace.CPUs, workspace.Memory)
+}

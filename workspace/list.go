@@ -51,8 +51,8 @@ type Status struct {
 	Hardware    *Hardware   `json:"hardware,omitempty"`
 }
 
-// stageIncomplete is a workspace that a command is still working on, or was interrupted on.
-const stageIncomplete = "incomplete"
+// StageIncomplete is a workspace that a command is still working on, or was interrupted on.
+const StageIncomplete = "incomplete"
 
 // List describes a project's workspaces, or those named. It asks each running guest.
 func (c *Client) List(ctx context.Context, project Project, names []string) ([]Status, error) {
@@ -115,7 +115,7 @@ func (c *Client) describe(ctx context.Context, m *machine) (status Status, answe
 		status.Pending = append(status.Pending, change.Field)
 	}
 	if m.Phase != layout.PhaseComplete {
-		status.Stage, status.Detail = stageIncomplete, string(m.Phase)
+		status.Stage, status.Detail = StageIncomplete, string(m.Phase)
 	} else if m.domain.State == libvirt.Running {
 		if answer, err = c.askStage(ctx, m, &status); err != nil {
 			return status, nil, err

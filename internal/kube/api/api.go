@@ -51,6 +51,13 @@ func (c *Conditions) Set(generation int64, kind string, status metav1.ConditionS
 	meta.SetStatusCondition((*[]metav1.Condition)(c), metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: generation})
 }
 
+// Restamp makes conditions that were copied from another object speak of this one's generation.
+func (c Conditions) Restamp(generation int64) {
+	for i := range c {
+		c[i].ObservedGeneration = generation
+	}
+}
+
 // Get returns the zero value for a condition that is not there.
 func (c Conditions) Get(kind string) metav1.Condition {
 	if found := meta.FindStatusCondition(c, kind); found != nil {
@@ -61,3 +68,15 @@ func (c Conditions) Get(kind string) metav1.Condition {
 
 // IsTrue reports whether the condition is there and true.
 func (c Conditions) IsTrue(kind string) bool { return meta.IsStatusConditionTrue(c, kind) }
+
+// The keys of labels, annotations and finalizers.
+const (
+	// Finalizer holds a Workspace until its VM is gone, and a Host until its Workspaces are.
+	Finalizer = "virtspace.dev/clean-up"
+	// CentralNamespace, on a linked cluster's Namespace, names the one that its claims go to.
+	CentralNamespace = "virtspace.dev/central-namespace"
+	// LinkedFrom, on a central Workspace, names the cluster and namespace that it belongs to.
+	LinkedFrom = "virtspace.dev/linked-from"
+	// Mirrored labels a WorkspaceTemplate that the link has copied.
+	Mirrored = "virtspace.dev/mirrored"
+)

@@ -78,11 +78,15 @@ const (
 	PhasePending  Phase = "Pending"
 	PhaseStarting Phase = "Starting"
 	PhaseReady    Phase = "Ready"
+	PhaseStopping Phase = "Stopping"
 	PhaseStopped  Phase = "Stopped"
 	PhaseFailed   Phase = "Failed"
 	PhaseUnknown  Phase = "Unknown"
 	PhaseDeleting Phase = "Deleting"
 )
+
+// Phases lists them all.
+var Phases = []Phase{PhasePending, PhaseStarting, PhaseReady, PhaseStopping, PhaseStopped, PhaseFailed, PhaseUnknown, PhaseDeleting}
 
 // WorkspaceStatus is where a claim's VM is, and how it does.
 type WorkspaceStatus struct {

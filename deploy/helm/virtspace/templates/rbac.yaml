@@ -1,0 +1,53 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .Release.Name }}
+  namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}
+rules:
+  - {apiGroups: [virtspace.dev], resources: [workspaces], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [virtspace.dev], resources: [workspaces/status, workspacetemplates/status], verbs: [update]}
+  # Connection Secrets are in their Workspaces' namespaces, under names that RBAC cannot match.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  {{- if eq .Values.mode "link" }}
+  - {apiGroups: [virtspace.dev], resources: [workspacetemplates], verbs: [list, watch, create, update, delete]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [workspaces.virtspace.dev, workspacetemplates.virtspace.dev]
+    verbs: [get, create, patch]
+  {{- else }}
+  - {apiGroups: [virtspace.dev], resources: [workspacetemplates], verbs: [list, watch]}
+  - {apiGroups: [virtspace.dev], resources: [hosts], verbs: [list, watch, patch]}
+  - {apiGroups: [virtspace.dev], resources: [hosts/status], verbs: [update]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .Release.Name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .Release.Name }}}
+subjects: [{kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ quote .Release.Namespace }}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .Release.Name }}-leader
+  namespace: {{ .Release.Namespace }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [virtspace-controller], verbs: [get, update]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ .Release.Name }}-leader
+  namespace: {{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-leader}
+subjects: [{kind: ServiceAccount, name: {{ .Release.Name }}, namespace: {{ quote .Release.Namespace }}}]
