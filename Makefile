@@ -15,6 +15,7 @@ export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/virtspace-test/eng
 go_build = go build -ldflags '-s -w -X github.com/virtspace/virtspace/internal/version.Version=$(VERSION)'
 agents := bin/virtspace-agent-linux-amd64 bin/virtspace-agent-linux-arm64
 provider := bin/terraform-provider-virtspace
+controller := bin/virtspace-controller
 # The engines pass over 0.0.0 and any version but X.Y.Z, and each looks under its own registry's name.
 provider_version = $(or $(shell sed -nE 's/^v?([0-9]+\.[0-9]+\.[0-9]+).*/\1/p' <<<'$(VERSION)'),0.0.1)
 provider_dirs = $(addsuffix /virtspace/virtspace/$(provider_version)/$(shell go env GOOS)_$(shell go env GOARCH),\
@@ -23,12 +24,12 @@ results := .cache/results
 summary := .cache/summary
 e2e_packages = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
-.PHONY: build install check test e2e demo bench generate clean help
-.PHONY: vet cross lint unit deps guests bin/virtspace bin/providers $(provider) $(agents) $(summary)
+.PHONY: build image install check test e2e demo bench generate clean help
+.PHONY: vet cross lint unit deps guests bin/virtspace bin/providers $(provider) $(controller) $(agents) $(summary)
 
-build: bin/virtspace $(agents) bin/providers ## Build the static binaries into bin/
+build: bin/virtspace $(agents) bin/providers $(controller) ## Build the static binaries into bin/
 
-bin/virtspace $(provider): bin/%:
+bin/virtspace $(provider) $(controller): bin/%:
 	$(go_build) -o $@ ./cmd/$*
 
 # A filesystem mirror. The provider finds the agents beside itself.
@@ -39,11 +40,14 @@ bin/providers: $(provider) $(agents)
 $(agents): bin/virtspace-agent-linux-%:
 	GOOS=linux GOARCH=$* $(go_build) -o $@ ./cmd/virtspace-agent
 
+image: $(controller) $(agents) ## Build the controller's OCI image into dist/image, without Docker
+	deploy/image/build '$(VERSION)' dist/image
+
 # sudo often hides go; what `make build` left is installed then.
 install: $(if $(shell command -v go),build) ## Install into PREFIX (/usr/local), under DESTDIR
 	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)"/{bin,libexec/virtspace}
 	install -m 755 $(agents) "$(DESTDIR)$(PREFIX)/libexec/virtspace"
-	install -m 755 bin/virtspace "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/virtspace $(controller) "$(DESTDIR)$(PREFIX)/bin"
 	umask 022 && for dir in bin/providers/*/*/*/*/*; do \
 		to="$(DESTDIR)$(PREFIX)/share/terraform/plugins/$${dir#bin/providers/}"; \
 		mkdir -p "$$to" && install -m 755 $$dir/* "$$to" || exit; done
@@ -66,7 +70,7 @@ unit: $(summary)
 	CGO_ENABLED=1 go test -race -json ./... | $(summary) record $(results)/unit.json
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.
-e2e: build guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
+e2e: build image guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
 	VIRTSPACE_TEST_PROVIDER_MIRROR=$$(test/deps/providers) \
 	go test -tags e2e -json -count 1 -p 2 -parallel 2 -timeout 45m -run "$$RUN" \
 		-exec "'$(CURDIR)/test/lab/run'" $(or $(PACKAGES),$(e2e_packages)) | \
@@ -113,9 +117,10 @@ bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; 
 	@$(MAKE) build
 	go build -o .cache/bench ./test/bench
 	test/guests/build tiny debian >/dev/null
-	status=0; for name in $(or $(ONLY),fleet boot jobs); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
+	status=0; for name in $(or $(ONLY),fleet boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
 
-generate: ## Rewrite the JSON Schema and the CLI reference
+generate: ## Rewrite the JSON Schema, the references and the Kubernetes definitions
+	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./internal/kube/api output:crd:dir=deploy/helm/virtspace/crds
 	go test ./spec ./internal/cli -update
 
 clean: ## Remove binaries and test results; cached guests and tools stay

@@ -188,7 +188,9 @@ func (r *round) wish(ctx context.Context, network api.HostNetwork) (*wish, error
 
 // setExpiry gives a template's ttl only to new claims: adding one must not delete the old ones at once.
 func (r *round) setExpiry(wish *wish) {
-	after := func(ttl time.Duration) *metav1.Time { return new(metav1.NewTime(r.CreationTimestamp.Add(ttl)).Rfc3339Copy()) }
+	after := func(ttl time.Duration) *metav1.Time {
+		return new(metav1.NewTime(r.CreationTimestamp.Add(ttl)).Rfc3339Copy())
+	}
 	switch {
 	case wish == nil:
 		// Without a limit to go by, a claim may shorten its life but not lengthen it.

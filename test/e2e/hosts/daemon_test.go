@@ -23,7 +23,7 @@ type nobody struct {
 
 func newNobody(t *testing.T) *nobody {
 	const home = "/run/nobody" // short, for the sake of QEMU's socket paths
-	sh(t, `mkdir "$2" && cp "$1" "$(dirname "$1")"/virtspace-agent-linux-* "$2" && mkdir -m 700 "$2/run" && chown -R nobody "$2"`, harness.Binary(), home)
+	harness.Sh(t, `mkdir "$2" && cp "$1" "$(dirname "$1")"/virtspace-agent-linux-* "$2" && mkdir -m 700 "$2/run" && chown -R nobody "$2"`, harness.Binary(), home)
 	return &nobody{t: t, home: home}
 }
 
@@ -50,21 +50,21 @@ func TestSessionDaemon(t *testing.T) {
 	harness.Must(t, err)
 	n.groups = []uint32{socket.Sys().(*syscall.Stat_t).Gid}
 	n.virtspace("ls", "--all").OK(t)
-	write(t, n.home+"/.config/virtspace/config.yaml", "uri: qemu:///session\n")
-	write(t, n.home+"/blank.img", rawImage("session"))
+	harness.Write(t, n.home+"/.config/virtspace/config.yaml", "uri: qemu:///session\n")
+	harness.Write(t, n.home+"/blank.img", rawImage("session"))
 	const manifest = "name: own\nworkspaces: {dev: {image: ./blank.img}}\n"
-	write(t, n.home+"/virtspace.yaml", manifest)
+	harness.Write(t, n.home+"/virtspace.yaml", manifest)
 	n.virtspace("up").Fails(t, "session daemon is not running", "libvirtd --daemon")
 	harness.Exec(t, harness.Binary(), "-c", "qemu:///session", "ls", "--all").Fails(t, "root has no session daemon")
 
-	sh(t, `chown -R nobody "$1"`, n.home)
+	harness.Sh(t, `chown -R nobody "$1"`, n.home)
 	harness.Finish(t, n.command("libvirtd", "--daemon")).OK(t)
 	n.virtspace("doctor").OK(t, "a session daemon cannot make networks")
 	n.virtspace("up").Fails(t, "a session daemon cannot make networks", "bridge: virbr0")
 
 	// Booting would need a setuid bridge helper and access to /dev/net/tun, which are the machine's to grant.
 	bridge(t, "virbr0", "10.61.0.1/24")
-	write(t, n.home+"/virtspace.yaml", manifest+"network: {bridge: virbr0}\n")
+	harness.Write(t, n.home+"/virtspace.yaml", manifest+"network: {bridge: virbr0}\n")
 	made := n.virtspace("up", "--no-start").OK(t)
 	if _, err := os.Stat("/etc/qemu/bridge.conf"); err != nil {
 		made.OK(t, "allow virbr0")
@@ -73,7 +73,7 @@ func TestSessionDaemon(t *testing.T) {
 	harness.Finish(t, n.command("virsh", "-c", "qemu:///session", "domblklist", "own.dev")).OK(t, n.home+"/.local/share/libvirt/images")
 	harness.Equal(t, "the system daemon's objects", harness.Virsh(t, "list", "--all", "--name")+harness.Virsh(t, "pool-list", "--all", "--name"), "")
 	n.virtspace("down", "--yes").OK(t)
-	harness.Equal(t, "the files left", sh(t, `find "$1/.local/share/libvirt/images" -name '*.own.*'`, n.home), "")
+	harness.Equal(t, "the files left", harness.Sh(t, `find "$1/.local/share/libvirt/images" -name '*.own.*'`, n.home), "")
 }
 
 func TestModularDaemonsSocket(t *testing.T) {
@@ -89,7 +89,7 @@ func TestModularDaemonsSocket(t *testing.T) {
 	p.Converged()
 	// A stopped daemon may leave its socket behind.
 	harness.Must(t, os.Rename("/run/libvirt/virtqemud-sock", "/run/libvirt/libvirt-sock"))
-	write(t, "/run/libvirt/virtqemud-sock", "")
+	harness.Write(t, "/run/libvirt/virtqemud-sock", "")
 	p.OK("ls").OK(t, "dev")
 }
 
@@ -113,7 +113,7 @@ func TestDoctorNamesFixesAndChangesNothing(t *testing.T) {
 	doctor := func(args ...string) harness.Result {
 		t.Helper()
 		state := func() string {
-			return sh(t, `virsh list --all; virsh net-list --all; virsh pool-list --all; ip -br link; iptables -S; find /etc/libvirt /var/lib/libvirt/images "$1" -ls`, p.Home)
+			return harness.Sh(t, `virsh list --all; virsh net-list --all; virsh pool-list --all; ip -br link; iptables -S; find /etc/libvirt /var/lib/libvirt/images "$1" -ls`, p.Home)
 		}
 		before := state()
 		report := p.Run(append([]string{"doctor", "-o", "json"}, args...)...)
@@ -135,7 +135,7 @@ func TestDoctorNamesFixesAndChangesNothing(t *testing.T) {
 	}
 
 	private := filepath.Join(publicDir(t), "home")
-	sh(t, `mkdir -m 700 "$1" && mkdir "$1/vms" && mount -t tmpfs -o size=8m small "$1/vms" && virsh pool-define-as small dir --target "$1/vms" &&
+	harness.Sh(t, `mkdir -m 700 "$1" && mkdir "$1/vms" && mount -t tmpfs -o size=8m small "$1/vms" && virsh pool-define-as small dir --target "$1/vms" &&
 		virsh pool-start small && virsh pool-define-as lvm logical --source-name vg --target /dev/vg`, private)
 	bridge(t, "lan0", "10.62.0.1/24")
 	harness.Virsh(t, "net-define", p.WriteFile("clash.xml", `<network><name>clash</name><ip address="10.62.0.1" prefix="24"/></network>`))

@@ -38,13 +38,13 @@ func TestDailyUse(t *testing.T) {
 		for _, name := range []string{"two words", "-rf", "a:b", "*", "$(id)", "line\nbreak", "naïve", "latin\xe9", `back\slash`, ".hidden", "deep/er/est"} {
 			p.WriteFile("tree/"+name, name)
 		}
-		sh(t, `cd "$1/tree" && mkdir empty && : >nothing && head -c 1500000 /dev/urandom >big && chmod 751 big && chmod 555 deep && chmod 700 . &&
+		harness.Sh(t, `cd "$1/tree" && mkdir empty && : >nothing && head -c 1500000 /dev/urandom >big && chmod 751 big && chmod 555 deep && chmod 700 . &&
 			touch -d 2001-02-03 big && ln -s big relative && ln -s /etc/passwd absolute && ln -s nowhere dangling && ln -s .. loop`, p.Dir)
 		listing := func(dir string) string {
-			return sh(t, `cd "$1" && { find . -printf '%p %y %m %l\n'; find . -type f -printf '%p %Ts\n' -exec cksum {} +; } | LC_ALL=C sort`, filepath.Join(p.Dir, dir))
+			return harness.Sh(t, `cd "$1" && { find . -printf '%p %y %m %l\n'; find . -type f -printf '%p %Ts\n' -exec cksum {} +; } | LC_ALL=C sort`, filepath.Join(p.Dir, dir))
 		}
 		want := listing("tree")
-		sh(t, `mkfifo "$1/tree/pipe"`, p.Dir)
+		harness.Sh(t, `mkfifo "$1/tree/pipe"`, p.Dir)
 		p.OK("cp", "-r", "tree", "dev:").OK(t, "copying", "copied", `"tree/pipe" is left out`)
 		harness.Equal(t, "the guest's view", p.Shell("dev", "cat tree/deep/er/est; readlink tree/absolute"), "deep/er/est/etc/passwd")
 		p.OK("cp", "dev:~/tree", "back")
@@ -143,7 +143,7 @@ workspaces:
 	run("scp", "-F", "ssh_config", "note", "www:")
 	result := run("ssh", "-F", "ssh_config", "lan.www", "cat note")
 	harness.Equal(t, "plain ssh's output", result.Stdout+result.Stderr, "by scp")
-	sh(t, `cd "$1" && mkdir folder && ln -s ../note folder/link`, p.Dir)
+	harness.Sh(t, `cd "$1" && mkdir folder && ln -s ../note folder/link`, p.Dir)
 	p.OK("cp", "folder", "www:")
 	harness.Equal(t, "a link made through OpenSSH", p.Shell("www", "cat folder/link"), "by scp")
 

@@ -4,16 +4,13 @@
 package hosts
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/virtspace/virtspace/test/harness"
@@ -26,26 +23,6 @@ func contains(t *testing.T, text string, parts ...string) {
 			t.Errorf("want %q in:\n%s", part, text)
 		}
 	}
-}
-
-// sh runs a script that must succeed, with args as $1 and so on.
-func sh(t *testing.T, script string, args ...string) string {
-	t.Helper()
-	return strings.TrimSpace(harness.Exec(t, "sh", append([]string{"-ec", script, "sh"}, args...)...).OK(t).Stdout)
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	harness.Must(t, err)
-	return string(data)
-}
-
-func write(t *testing.T, path, content string) string {
-	t.Helper()
-	harness.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	harness.Must(t, os.WriteFile(path, []byte(content), 0o644))
-	return path
 }
 
 func decoded[T any](t *testing.T, result harness.Result) (value T) {
@@ -65,30 +42,10 @@ func publicDir(t *testing.T) string {
 	return dir
 }
 
-// background runs a command until the test ends, and returns its output as it comes.
-func background(t *testing.T, command *exec.Cmd) *bufio.Reader {
-	t.Helper()
-	stdout, err := command.StdoutPipe()
-	harness.Must(t, err)
-	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
-	harness.Must(t, err)
-	command.Stderr = stderr
-	harness.Must(t, command.Start())
-	t.Cleanup(func() {
-		_ = command.Process.Signal(syscall.SIGTERM)
-		_ = command.Wait()
-		stderr.Close()
-		if said := read(t, stderr.Name()); t.Failed() && said != "" {
-			t.Logf("%s said:\n%s", command, said)
-		}
-	})
-	return bufio.NewReader(stdout)
-}
-
 // forwarded starts `virtspace forward` for one port, and returns the address that it listens on.
 func forwarded(t *testing.T, command *exec.Cmd) (address string) {
 	t.Helper()
-	line, err := background(t, command).ReadString('\n')
+	line, err := harness.Background(t, command).ReadString('\n')
 	harness.Must(t, err)
 	_, err = fmt.Sscanf(line, "forwarding %s to", &address)
 	harness.Must(t, err)
@@ -116,5 +73,5 @@ func exchange(address, text string) (string, error) {
 // bridge makes a host bridge that has an address, and no DHCP server.
 func bridge(t *testing.T, name, address string) {
 	t.Helper()
-	sh(t, `ip link add name "$1" type bridge && ip address add "$2" dev "$1" && ip link set "$1" up`, name, address)
+	harness.Sh(t, `ip link add name "$1" type bridge && ip address add "$2" dev "$1" && ip link set "$1" up`, name, address)
 }

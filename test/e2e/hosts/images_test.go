@@ -49,9 +49,9 @@ func rawImage(mark string) string {
 
 // publish makes that image the newest build of disk.qcow2.xz.
 func (p *publisher) publish(t *testing.T, mark string) {
-	write(t, filepath.Join(p.dir, "disk.raw"), rawImage(mark))
-	sh(t, `cd "$1" && qemu-img convert -f raw -O qcow2 disk.raw disk.qcow2 && xz -f0 disk.qcow2`, p.dir)
-	write(t, filepath.Join(p.dir, "SHA512SUMS"), fmt.Sprintf("%x  disk.qcow2.xz\n", sha512.Sum512([]byte(read(t, filepath.Join(p.dir, "disk.qcow2.xz"))))))
+	harness.Write(t, filepath.Join(p.dir, "disk.raw"), rawImage(mark))
+	harness.Sh(t, `cd "$1" && qemu-img convert -f raw -O qcow2 disk.raw disk.qcow2 && xz -f0 disk.qcow2`, p.dir)
+	harness.Write(t, filepath.Join(p.dir, "SHA512SUMS"), fmt.Sprintf("%x  disk.qcow2.xz\n", sha512.Sum512([]byte(harness.Read(t, filepath.Join(p.dir, "disk.qcow2.xz"))))))
 }
 
 func imagesNamed(t *testing.T, p *harness.Project, name string) []workspace.Image {
@@ -75,8 +75,8 @@ func seenBy(t *testing.T, domain string) string {
 	t.Helper()
 	root := strings.Fields(harness.Virsh(t, "domblklist", domain))[1]
 	flat := filepath.Join(t.TempDir(), "flat")
-	sh(t, `qemu-img convert -O raw "$1" "$2" && truncate -s 8M "$2"`, root, flat)
-	return read(t, flat)
+	harness.Sh(t, `qemu-img convert -O raw "$1" "$2" && truncate -s 8M "$2"`, root, flat)
+	return harness.Read(t, flat)
 }
 
 func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
@@ -87,7 +87,7 @@ func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
 	site := newPublisher(t)
 	site.publish(t, "first build")
 	p := harness.NewProject(t, "images", "workspaces: {a: {image: house-1.0, disk: 16MiB}}")
-	write(t, filepath.Join(p.Home, ".config/virtspace/config.yaml"),
+	harness.Write(t, filepath.Join(p.Home, ".config/virtspace/config.yaml"),
 		fmt.Sprintf("images:\n  house-1.0:\n    amd64: {url: %s/disk.qcow2.xz, checksum_url: %[1]s/SHA512SUMS}\n", site.URL))
 	harness.Equal(t, "the kind before the download", imageNamed(t, p, "house-1.0").Kind, "catalogue")
 	harness.Equal(t, "a built-in entry's architectures", imageNamed(t, p, "debian-12").Arch, "amd64,arm64")
@@ -100,7 +100,7 @@ func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
 	if seenBy(t, "images.a") != rawImage("first build") {
 		t.Error("the workspace's disk is not the published image")
 	}
-	harness.Equal(t, "what is left in the cache", sh(t, `find "$1" -type f -size +1k`, filepath.Join(p.Home, ".cache")), "")
+	harness.Equal(t, "what is left in the cache", harness.Sh(t, `find "$1" -type f -size +1k`, filepath.Join(p.Home, ".cache")), "")
 
 	// A new build upstream changes nothing until it is pulled.
 	site.publish(t, "second build")
@@ -127,15 +127,15 @@ func TestImagesAreDownloadedOnceAndKeptWhileUsed(t *testing.T) {
 
 	// An overlay that somebody made by hand holds its base too.
 	base := imageNamed(t, p, "house-1.0")
-	sh(t, `cd "$1" && qemu-img create -q -f qcow2 -F qcow2 -b "$1/$2" by-hand.qcow2`, harness.PoolDir, base.Volume)
+	harness.Sh(t, `cd "$1" && qemu-img create -q -f qcow2 -F qcow2 -b "$1/$2" by-hand.qcow2`, harness.PoolDir, base.Volume)
 	p.OK("down", "--yes")
 	p.Run("image", "rm", base.ID, "--yes").Fails(t, "by-hand.qcow2")
 	p.OK("image", "prune", "--yes")
-	harness.Equal(t, "the bases left", sh(t, `cd "$1" && ls *.qcow2 | grep -vx by-hand.qcow2`, harness.PoolDir), base.Volume)
+	harness.Equal(t, "the bases left", harness.Sh(t, `cd "$1" && ls *.qcow2 | grep -vx by-hand.qcow2`, harness.PoolDir), base.Volume)
 	harness.Must(t, os.Remove(filepath.Join(harness.PoolDir, "by-hand.qcow2")))
 	p.Run("image", "rm", "house-1.0").Fails(t, "--yes")
 	p.OK("image", "rm", "House-1.0", "--yes")
-	harness.Equal(t, "the pool's files", sh(t, `ls "$1"`, harness.PoolDir), "")
+	harness.Equal(t, "the pool's files", harness.Sh(t, `ls "$1"`, harness.PoolDir), "")
 	p.Run("image", "rm", "house-1.0", "--yes").Fails(t, "has no image")
 }
 
@@ -145,7 +145,7 @@ func TestImageFormatsAreToldByContent(t *testing.T) {
 	packers := map[string]string{"raw": "cat", "gz": "gzip -1", "xz": "xz -0", "zst": "zstd -q", "bz2": "bzip2 -1"}
 	manifest := "defaults: {disk: 16MiB}\nworkspaces:\n"
 	for name, packer := range packers {
-		sh(t, packer+` <"$1" >"$2"`, p.WriteFile("plain", rawImage(name)), filepath.Join(p.Dir, name+".qcow2"))
+		harness.Sh(t, packer+` <"$1" >"$2"`, p.WriteFile("plain", rawImage(name)), filepath.Join(p.Dir, name+".qcow2"))
 		manifest += fmt.Sprintf("  %s: {image: ./%[1]s.qcow2}\n", name)
 	}
 	p.Write(manifest)
@@ -167,8 +167,8 @@ func TestBadDownloadsMakeNothing(t *testing.T) {
 	t.Parallel()
 	site := newPublisher(t)
 	site.publish(t, "bad downloads")
-	write(t, filepath.Join(site.dir, "login.qcow2"), "<!DOCTYPE html><html><body>Sign in</body></html>")
-	sh(t, `cd "$1" && qemu-img convert -f raw -O vmdk disk.raw other.qcow2 && head -c 200 disk.qcow2.xz >cut.qcow2.xz`, site.dir)
+	harness.Write(t, filepath.Join(site.dir, "login.qcow2"), "<!DOCTYPE html><html><body>Sign in</body></html>")
+	harness.Sh(t, `cd "$1" && qemu-img convert -f raw -O vmdk disk.raw other.qcow2 && head -c 200 disk.qcow2.xz >cut.qcow2.xz`, site.dir)
 	p := harness.NewProject(t, "bad-downloads", "")
 	for keys, complaint := range map[string]string{
 		"/login.qcow2":  "HTML",
@@ -200,7 +200,7 @@ func TestCommitLeavesNoFirmwareVariables(t *testing.T) {
 	p := harness.NewProject(t, "variables", "workspaces: {dev: {image: @tiny@, cpus: 1, memory: 512MiB, firmware: uefi}}")
 	p.OK("up", "--no-start")
 	p.OK("image", "commit", "dev", "with-uefi")
-	harness.Equal(t, "what is left of the copy", sh(t, `find /var/lib/libvirt/qemu -name '*dev.commit*'; virsh list --all --name | grep dev.commit || true`), "")
+	harness.Equal(t, "what is left of the copy", harness.Sh(t, `find /var/lib/libvirt/qemu -name '*dev.commit*'; virsh list --all --name | grep dev.commit || true`), "")
 	p.Converged()
 }
 
@@ -223,17 +223,17 @@ func testCommit(t *testing.T, original, clone string) {
 	p.Shell("builder", "for file in before gone after; do echo $file "+deleted[:7]+" >$file; done; echo "+deleted+" >>gone; sync; rm gone")
 	machineID := p.Shell("builder", "cat /etc/machine-id")
 	hostKey := func(name string) string {
-		return strings.Fields(sh(t, `ssh-keyscan -T 60 -t ed25519 "$1"`, p.List()[name].IP))[2]
+		return strings.Fields(harness.Sh(t, `ssh-keyscan -T 60 -t ed25519 "$1"`, p.List()[name].IP))[2]
 	}
 	buildersKey := hostKey("builder")
 	privateKey := p.OK("exec", "builder", "--", "sudo", "sh", "-c", "cat /etc/dropbear/*_key /etc/ssh/ssh_host_ed25519_key 2>/dev/null || true").Stdout
-	clientKey := strings.Fields(sh(t, `ssh-keygen -y -f "$1"`, filepath.Join(p.Home, ".local/state/virtspace/id_ed25519")))[1]
+	clientKey := strings.Fields(harness.Sh(t, `ssh-keygen -y -f "$1"`, filepath.Join(p.Home, ".local/state/virtspace/id_ed25519")))[1]
 	objects := p.Objects()
 
 	p.Run("image", "commit", "builder", "debian-12").Fails(t, "catalogue")
 	p.OK("image", "commit", "builder", "toolchain")
 	harness.Equal(t, "the project's objects", fmt.Sprint(p.Objects()), fmt.Sprint(objects))
-	harness.Equal(t, "firmware variables of the copy", sh(t, `find /var/lib/libvirt/qemu -name '*builder.commit*'`), "")
+	harness.Equal(t, "firmware variables of the copy", harness.Sh(t, `find /var/lib/libvirt/qemu -name '*builder.commit*'`), "")
 	harness.Equal(t, "the builder's machine id", p.Shell("builder", "cat /etc/machine-id"), machineID)
 	p.Converged()
 

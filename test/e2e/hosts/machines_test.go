@@ -20,7 +20,7 @@ func TestSecureBootAndTPM(t *testing.T) {
 	harness.Equal(t, "the TPM's ACPI device", p.Shell("dev", "ls /sys/bus/acpi/devices | grep MSFT0101"), "MSFT0101:00")
 	p.OK("down", "--yes")
 	p.Gone()
-	harness.Equal(t, "firmware and TPM state", sh(t, `find /var/lib/libvirt -name 'secure.dev*' -o -path '*/swtpm/*' -type f`), "")
+	harness.Equal(t, "firmware and TPM state", harness.Sh(t, `find /var/lib/libvirt -name 'secure.dev*' -o -path '*/swtpm/*' -type f`), "")
 }
 
 func TestARM64(t *testing.T) {
@@ -63,10 +63,10 @@ func TestMachineOnWhatTheHostHasAlready(t *testing.T) {
 	t.Parallel()
 	harness.RequireLab(t)
 	pool, shared, readOnly := publicDir(t), filepath.Join(publicDir(t), "my <code>"), publicDir(t)
-	write(t, filepath.Join(pool, "theirs.txt"), "not ours")
-	write(t, filepath.Join(shared, "hello"), "from the host")
+	harness.Write(t, filepath.Join(pool, "theirs.txt"), "not ours")
+	harness.Write(t, filepath.Join(shared, "hello"), "from the host")
 	harness.Must(t, os.Chmod(shared, 0o777))
-	sh(t, `virsh pool-define-as fast dir --target "$1" && virsh pool-start fast`, pool)
+	harness.Sh(t, `virsh pool-define-as fast dir --target "$1" && virsh pool-start fast`, pool)
 	bridge(t, "br-wide", "10.64.0.1/24")
 	p := harness.NewProject(t, "existing", `
 pool: fast
@@ -101,7 +101,7 @@ workspaces:
 	p.Shell("dev", "sudo ip address add 10.64.0.2/24 dev eth1; sudo ip link set eth1 mtu 9000; ping -c 1 -W 20 -s 8000 10.64.0.1")
 
 	harness.Equal(t, "the shared file", p.Shell("dev", `cd '/mnt/my code'; cat hello; echo from the guest >reply`), "from the host")
-	harness.Equal(t, "the reply", read(t, filepath.Join(shared, "reply")), "from the guest\n")
+	harness.Equal(t, "the reply", harness.Read(t, filepath.Join(shared, "reply")), "from the guest\n")
 	p.Run("exec", "dev", "--", "sudo", "touch", "/mnt/docs/new").Fails(t, "Read-only")
 
 	display := harness.Virsh(t, "domdisplay", "existing.dev")
@@ -115,7 +115,7 @@ workspaces:
 	p.OK("down", "--yes")
 	p.Gone()
 	harness.Equal(t, "the network", harness.Virsh(t, "net-dumpxml", "--inactive", "house"), network)
-	harness.Equal(t, "the pool's other files", sh(t, `ls "$1" | grep -e existing -e theirs`, pool), "theirs.txt")
+	harness.Equal(t, "the pool's other files", harness.Sh(t, `ls "$1" | grep -e existing -e theirs`, pool), "theirs.txt")
 }
 
 // No USB device is at hand, so this shows only that libvirt takes and keeps the definitions.

@@ -30,14 +30,14 @@ type laptop struct {
 
 func newLaptop(t *testing.T, p *harness.Project) *laptop {
 	// OpenSSH finds the home folder in passwd, not in $HOME.
-	passwd := write(t, filepath.Join(t.TempDir(), "passwd"), "root:*:0:0::"+p.Home+":/bin/sh\n")
+	passwd := harness.Write(t, filepath.Join(t.TempDir(), "passwd"), "root:*:0:0::"+p.Home+":/bin/sh\n")
 	holder := exec.Command("unshare", "--net", "--mount", "sh", "-ec", `mount --bind "$1" /etc/passwd
 		for dir in /run /var/lib/libvirt /var/log/libvirt "$LAB_STATE/var"; do mount -t tmpfs empty "$dir"; done
 		echo apart; exec sleep infinity`, "sh", passwd)
-	_, err := background(t, holder).ReadString('\n')
+	_, err := harness.Background(t, holder).ReadString('\n')
 	harness.Must(t, err)
 	l := &laptop{p, t, fmt.Sprint(holder.Process.Pid)}
-	sh(t, `ip link add name cable type veth peer name eth0 netns "$1" && ip address add "$2/24" dev cable && ip link set cable up`, l.pid, hostAddress)
+	harness.Sh(t, `ip link add name cable type veth peer name eth0 netns "$1" && ip address add "$2/24" dev cable && ip link set cable up`, l.pid, hostAddress)
 	l.run("sh", "-ec", "ip link set lo up; ip address add 192.0.2.2/24 dev eth0; ip link set eth0 up").OK(t)
 	return l
 }
@@ -63,20 +63,20 @@ func (l *laptop) serveSSH() (log string) {
 	t, dir, dotSSH := l.t, publicDir(l.t), filepath.Join(l.Home, ".ssh")
 	group, err := user.LookupGroup("libvirt")
 	harness.Must(t, err)
-	sh(t, `mkdir -p /run/sshd "$2" && ssh-keygen -qt ed25519 -N '' -f "$1/host" && ssh-keygen -qt ed25519 -N '' -f "$2/homelab" &&
+	harness.Sh(t, `mkdir -p /run/sshd "$2" && ssh-keygen -qt ed25519 -N '' -f "$1/host" && ssh-keygen -qt ed25519 -N '' -f "$2/homelab" &&
 		install -m 644 "$2/homelab.pub" "$1/authorized"`, dir, dotSSH)
-	write(t, dir+"/passwd", fmt.Sprintf("%sadmin:*:4242:%s::%s:/bin/sh\n", read(t, "/etc/passwd"), group.Gid, dir))
-	sh(t, `mount --bind "$1/passwd" /etc/passwd`, dir) // the test has the lab to itself
-	write(t, dir+"/config", fmt.Sprintf("ListenAddress %s:2200\nListenAddress 127.0.0.1:2222\nHostKey %s/host\nAuthorizedKeysFile %[2]s/authorized\n"+
+	harness.Write(t, dir+"/passwd", fmt.Sprintf("%sadmin:*:4242:%s::%s:/bin/sh\n", harness.Read(t, "/etc/passwd"), group.Gid, dir))
+	harness.Sh(t, `mount --bind "$1/passwd" /etc/passwd`, dir) // the test has the lab to itself
+	harness.Write(t, dir+"/config", fmt.Sprintf("ListenAddress %s:2200\nListenAddress 127.0.0.1:2222\nHostKey %s/host\nAuthorizedKeysFile %[2]s/authorized\n"+
 		"AllowUsers admin\nStrictModes no\nPidFile none\n", hostAddress, dir))
-	write(t, dotSSH+"/known_hosts", "* "+read(t, dir+"/host.pub"))
-	write(t, dotSSH+"/config", "Host bastion\n HostName "+hostAddress+"\n Port 2200\nHost nas\n HostName 127.0.0.1\n Port 2222\n ProxyJump bastion\n"+
+	harness.Write(t, dotSSH+"/known_hosts", "* "+harness.Read(t, dir+"/host.pub"))
+	harness.Write(t, dotSSH+"/config", "Host bastion\n HostName "+hostAddress+"\n Port 2200\nHost nas\n HostName 127.0.0.1\n Port 2222\n ProxyJump bastion\n"+
 		// What people have for their own logins must not get in the way.
 		" RequestTTY force\n RemoteCommand tmux\n PermitLocalCommand yes\n LocalCommand echo welcome\n"+
 		"Host nas bastion\n User admin\n IdentityFile ~/.ssh/homelab\n BatchMode yes\n")
-	log = write(t, dir+"/log", "")
-	background(t, exec.Command("/usr/sbin/sshd", "-D", "-f", dir+"/config", "-E", log))
-	harness.Eventually(t, "sshd listens", func() bool { return strings.Count(read(t, log), "Server listening") == 2 })
+	log = harness.Write(t, dir+"/log", "")
+	harness.Background(t, exec.Command("/usr/sbin/sshd", "-D", "-f", dir+"/config", "-E", log))
+	harness.Eventually(t, "sshd listens", func() bool { return strings.Count(harness.Read(t, log), "Server listening") == 2 })
 	return log
 }
 
@@ -92,7 +92,7 @@ func (l *laptop) dailyWork() {
 	l.WriteFile("there", content)
 	l.virtspace("cp", "there", "dev:").OK(t)
 	l.virtspace("cp", "dev:there", "back").OK(t)
-	if read(t, filepath.Join(l.Dir, "back")) != content {
+	if harness.Read(t, filepath.Join(l.Dir, "back")) != content {
 		t.Error("the file changed on its way")
 	}
 	t.Run("forward", func(t *testing.T) {
@@ -116,7 +116,7 @@ func TestOverSSH(t *testing.T) {
 	l.virtspace("-c", "qemu+ssh://nas:2223/system", "ls").Fails(t, "fix:")
 	l.virtspace("-c", "qemu+ssh://nas/system?socket=/run/absent", "ls").Fails(t, "No such file")
 	l.virtspace("-c", "qemu+ssh://nas/system?socket=/run/libvirt/libvirt-sock", "doctor").OK(t, "cannot be seen from here")
-	write(t, filepath.Join(p.Home, ".config/virtspace/config.yaml"), "uri: qemu+ssh://nas/system\n")
+	harness.Write(t, filepath.Join(p.Home, ".config/virtspace/config.yaml"), "uri: qemu+ssh://nas/system\n")
 	defer os.RemoveAll(filepath.Join(p.Home, ".config")) // the project is cleaned up from the host
 
 	l.virtspace("up").OK(t)
@@ -132,10 +132,10 @@ func TestOverSSH(t *testing.T) {
 	p.WriteFile("blank.img", rawImage("blank"))
 	p.WriteFile("crowd.yaml", "name: crowd\nworkspaces: {vm: {image: ./blank.img, cpus: 1, memory: 32MiB, disk: 16MiB, count: 14}}")
 	l.virtspace("-f", "crowd.yaml", "up", "--no-wait").OK(t)
-	before := len(read(t, log))
+	before := len(harness.Read(t, log))
 	l.virtspace("-f", "crowd.yaml", "wait", "--timeout", "5s").Fails(t, "vm-0: failed", "vm-13: failed").Lacks(t, "connect")
 	// Each login shows twice, since the bastion is the same server.
-	if logins := strings.Count(read(t, log)[before:], "Accepted publickey") / 2; logins < 2 || logins > 4 {
+	if logins := strings.Count(harness.Read(t, log)[before:], "Accepted publickey") / 2; logins < 2 || logins > 4 {
 		t.Errorf("want the connections spread over a few logins, got %d", logins)
 	}
 	l.virtspace("-f", "crowd.yaml", "down", "--yes", "--stop-timeout", "1s").OK(t)
@@ -143,20 +143,6 @@ func TestOverSSH(t *testing.T) {
 	l.virtspace("down", "--yes").OK(t)
 	p.Gone()
 	harness.Eventually(t, "no ssh process is left", func() bool { return harness.Exec(t, "pgrep", "-x", "ssh").Status == 1 })
-}
-
-// issueCertificates makes a CA, and the files that libvirt wants for a server and a client.
-func issueCertificates(t *testing.T, dir string) {
-	sh(t, `cd "$1"
-		for who in ca server client; do certtool --generate-privkey --bits 2048 --outfile ${who}key.pem; done
-		printf 'cn = lab\nca\ncert_signing_key\n' >ca.info
-		printf 'cn = host\nip_address = %s\ntls_www_server\nsigning_key\nencryption_key\n' "$2" >server.info
-		printf 'cn = laptop\ntls_www_client\nsigning_key\nencryption_key\n' >client.info
-		certtool --generate-self-signed --load-privkey cakey.pem --template ca.info --outfile cacert.pem
-		for who in server client; do
-			certtool --generate-certificate --load-privkey ${who}key.pem --load-ca-certificate cacert.pem --load-ca-privkey cakey.pem \
-				--template $who.info --outfile ${who}cert.pem
-		done`, dir, hostAddress)
 }
 
 func TestOverTLS(t *testing.T) {
@@ -167,12 +153,12 @@ func TestOverTLS(t *testing.T) {
 	p := harness.NewProject(t, "tls", served)
 	l := newLaptop(t, p)
 	pki, strangers := t.TempDir(), t.TempDir()
-	issueCertificates(t, pki)
-	issueCertificates(t, strangers)
+	harness.IssueCertificates(t, pki, hostAddress)
+	harness.IssueCertificates(t, strangers, hostAddress)
 	harness.Daemon(t, "stop")
-	write(t, "/etc/libvirt/libvirtd.conf", read(t, "/etc/libvirt/libvirtd.conf")+
+	harness.Write(t, "/etc/libvirt/libvirtd.conf", harness.Read(t, "/etc/libvirt/libvirtd.conf")+
 		fmt.Sprintf("key_file = \"%s/serverkey.pem\"\ncert_file = \"%[1]s/servercert.pem\"\nca_file = \"%[1]s/cacert.pem\"\n", pki))
-	sh(t, "libvirtd --daemon --listen --pid-file /run/lab-libvirtd.pid")
+	harness.Sh(t, "libvirtd --daemon --listen --pid-file /run/lab-libvirtd.pid")
 	harness.Daemon(t, "start")
 
 	const uri = "qemu+tls://" + hostAddress + "/system"
@@ -180,7 +166,7 @@ func TestOverTLS(t *testing.T) {
 	l.virtspace("-c", uri+"?pkipath="+strangers, "ls").Fails(t, "unknown authority")
 	l.virtspace("-c", uri+"?no_verify=1&pkipath="+strangers, "ls").Fails(t, "certificate")
 	l.virtspace("-c", uri+"?pkipath="+pki, "ls").OK(t)
-	sh(t, `mkdir "$2/.pki" && cp -r "$1" "$2/.pki/libvirt"`, pki, p.Home)
+	harness.Sh(t, `mkdir "$2/.pki" && cp -r "$1" "$2/.pki/libvirt"`, pki, p.Home)
 
 	p.Env = []string{"LIBVIRT_DEFAULT_URI=" + uri}
 	l.virtspace("up").OK(t)

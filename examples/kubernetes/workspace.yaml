@@ -1,0 +1,12 @@
+apiVersion: virtspace.dev/v1alpha1
+kind: Workspace
+metadata:
+  name: dev
+spec:
+  templateRef: {name: debian}
+  overrides:
+    memory: 4Gi
+    env: {BRANCH: main}
+  hostSelector:
+    matchLabels: {disk: ssd}
+  ttl: 8h

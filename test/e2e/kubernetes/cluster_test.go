@@ -1,0 +1,179 @@
+//go:build e2e
+
+package kubernetes
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/virtspace/virtspace/internal/kube/api"
+	"github.com/virtspace/virtspace/test/harness"
+)
+
+// site is a central cluster with its controller and two hosts.
+type site struct {
+	*kube
+	top        *testing.T
+	image      *image
+	hosts      map[string]*host
+	controller *os.Process
+	template   string
+}
+
+const metricsAddress = "127.0.0.1:18080"
+
+func (s *site) startController() {
+	s.controller = s.image.start(s.top, s.account, "--metrics-address", metricsAddress, "--resync=5s", "--host-interval=2s", "--host-timeout=15s")
+}
+
+// TestCluster is one story, since its servers take long to start. Each step needs those before it.
+func TestCluster(t *testing.T) {
+	harness.RequireLab(t)
+	s := &site{kube: newKube(t), top: t, image: unpackImage(t), hosts: map[string]*host{"a": newHost(t, "a", 0), "b": newHost(t, "b", 4)}}
+	s.startController()
+	guest := harness.Guest(t, "tiny")
+	images := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, guest) }))
+	defer images.Close()
+	s.template = fmt.Sprintf(`published: true, limits: {memory: 256Mi, cpus: 9}, allowedEnv: [GREETING],
+  workspace: {image: %q, cpus: 1, memory: 192MiB, disk: 256MiB, agent: {startup_script: 'test "$GREETING" != fail || { echo no such luck; exit 3; }'}}`, images.URL+"/tiny.qcow2")
+	s.apply(t, "WorkspaceTemplate", "tiny", s.template).OK(t)
+	for name, credentials := range map[string][]string{"a": s.hosts["a"].serveSSH(t), "b": s.hosts["b"].serveTLS(t)} {
+		s.kubectl(t, append([]string{"--namespace=virtspace", "create", "secret", "generic", name}, credentials...)...).OK(t)
+		scheme := map[string]string{"a": "ssh://root@", "b": "tls://"}[name]
+		s.apply(t, "Host", name, fmt.Sprintf("uri: 'qemu+%s%s/system', credentialsSecretRef: {name: %s}, limits: {cpus: 8, memory: 4Gi}", scheme, s.hosts[name].address, name)).OK(t)
+		s.kubectl(t, "label", "host", name, "name="+name).OK(t)
+	}
+	for _, name := range []string{"red", "blue"} {
+		s.kubectl(t, "create", "namespace", name).OK(t)
+	}
+	s.kubectl(t, "wait", "--for=condition=Ready", "--timeout=2m", "host/a", "host/b", "workspacetemplate/tiny").OK(t)
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"mistakes are named", s.mistakes},
+		{"claims spread and survive a killed controller", s.spreadAndKill},
+		{"a host is cut off and comes back", s.cutOff},
+		{"a claim changes in place", s.change},
+		{"another cluster claims through the link", s.link},
+		{"deletion leaves nothing", s.cleanUp},
+	} {
+		if !t.Run(step.name, step.run) {
+			return
+		}
+	}
+}
+
+func (s *site) mistakes(t *testing.T) {
+	s.kubectl(t, "apply", "--dry-run=server", "-f", filepath.Join(harness.Root(), "examples/kubernetes")).OK(t)
+	s.apply(t, "Workspace", "red/raw", "templateRef: {name: tiny}, overrides: {domain_xml: x}").Fails(t, "unknown field")
+	s.apply(t, "Workspace", "red/a.b", "templateRef: {name: tiny}").Fails(t, "host name")
+	s.apply(t, "WorkspaceTemplate", "typo", "workspace: {image: debian-13, memmory: 1GiB}").OK(t)
+	s.apply(t, "Workspace", "red/typo", "templateRef: {name: typo}").OK(t)
+	s.claim(t, "red/greedy", "overrides: {memory: 1Gi}")
+	s.claim(t, "red/large", "overrides: {cpus: 9}")
+	s.claim(t, "red/brief", "overrides: {cpus: 9}, ttl: 1s")
+	says(t, s.await(t, "red/typo", "InvalidTemplate"), api.Ready, `spec.workspace.memmory: unknown key: did you mean "memory"?`)
+	says(t, s.await(t, "red/greedy", "InvalidClaim"), api.Ready, "at most 256MiB")
+	large := s.await(t, "red/large", "NoRoom")
+	says(t, large, api.Placed, "too few free CPUs (2)")
+	harness.Equal(t, "the phase", large.Status.Phase, api.PhasePending)
+	s.awaitGone(t, "red/brief", new(api.Workspace))
+	s.delete(t, "red/typo", "red/greedy", "red/large")
+}
+
+func (s *site) spreadAndKill(t *testing.T) {
+	s.claim(t, "red/web-0", "spreadGroup: web, overrides: {env: {GREETING: 'it''s $(me)'}}")
+	s.claim(t, "red/web-1", "spreadGroup: web")
+	// The lock shows that Up has begun, and the status that it has not ended.
+	first := s.awaitThat(t, "red/web-0", "is placed", func(w *api.Workspace) bool { return w.Status.Host != "" })
+	s.hosts[first.Status.Host].sh(t, `timeout 120 sh -c 'until ls "$0"/vs1._.* 2>/dev/null; do sleep 0.01; done' "$1"`, harness.PoolDir)
+	harness.Must(t, s.controller.Kill())
+	s.awaitThat(t, "red/web-0", "was left half made", func(w *api.Workspace) bool { return w.Status.Domain == "" })
+	s.claim(t, "blue/web-0", "hostSelector: {matchLabels: {name: b}}")
+	s.startController()
+
+	s.kubectl(t, "wait", "--all-namespaces", "--all", "--for=condition=Ready", "--timeout=4m", "workspaces").OK(t)
+	s.kubectl(t, "get", "workspaces", "--namespace=red").OK(t, "PHASE", "HOST", "ADDRESS", "Ready")
+	zero, one := s.await(t, "red/web-0", "AgentReady"), s.await(t, "red/web-1", "AgentReady")
+	harness.Equal(t, "web-0's host", zero.Status.Host, first.Status.Host)
+	onA, onB := zero, one
+	if zero.Status.Host == "b" {
+		onA, onB = one, zero
+	}
+	harness.Equal(t, "a's domains", s.hosts["a"].domains(t), onA.Status.Domain)
+	harness.Equal(t, "b's domains", s.hosts["b"].domains(t), "k8s-blue.web-0 "+onB.Status.Domain)
+	s.hosts["b"].run(t, "virsh", "net-list", "--name").OK(t, "virtspace-k8s-blue", "virtspace-k8s-red")
+	harness.Equal(t, "the login", s.hosts[zero.Status.Host].login(t, s.connection(t, zero), `echo "$(hostname) $GREETING"`), "web-0 it's $(me)")
+	s.kubectl(t, "events", "--namespace=red", "--for=workspace/web-0").OK(t, "AgentReady")
+
+	response, err := http.Get("http://" + metricsAddress + "/metrics")
+	harness.Must(t, err)
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	harness.Must(t, err)
+	harness.Result{Stdout: string(metrics)}.OK(t, `virtspace_workspaces{phase="Ready"} 3`, `virtspace_host_up{host="b"} 1`, `virtspace_host_reserved{host="b",resource="cpus"} 2`)
+}
+
+func (s *site) cutOff(t *testing.T) {
+	a, b := s.hosts["a"], s.hosts["b"]
+	const identify = "virsh domuuid k8s-blue.web-0; virsh domid k8s-blue.web-0"
+	before, onA, onB := b.sh(t, identify), a.domains(t), b.domains(t)
+	leaving := "red/" + onB[strings.LastIndex(onB, ".")+1:]
+	restore := b.cutOff(t)
+	s.claim(t, "blue/broken", "hostSelector: {matchLabels: {name: a}}, overrides: {env: {GREETING: fail}}")
+	harness.Equal(t, "the phase", s.await(t, "blue/web-0", "HostUnreachable").Status.Phase, api.PhaseUnknown)
+	s.delete(t, leaving)
+	s.await(t, leaving, "HostUnreachable")
+	says(t, s.await(t, "blue/broken", "GuestFailed"), api.Ready, "no such luck")
+	harness.Equal(t, "a's domains", a.domains(t), "k8s-blue.broken "+onA)
+	harness.Equal(t, "b's domains", b.domains(t), onB)
+
+	restore()
+	s.await(t, "blue/web-0", "AgentReady")
+	s.awaitGone(t, leaving, new(api.Workspace))
+	harness.Equal(t, "the VM", b.sh(t, identify), before)
+	harness.Equal(t, "b's domains", b.domains(t), "k8s-blue.web-0")
+
+	// What is removed behind the controller's back is not made anew, empty.
+	a.sh(t, "virsh destroy k8s-blue.broken; virsh undefine k8s-blue.broken")
+	s.await(t, "blue/broken", "VMMissing")
+	s.delete(t, "blue/broken")
+}
+
+func (s *site) change(t *testing.T) {
+	b, spec := s.hosts["b"], "overrides: {memory: 256Mi, env: {GREETING: new}}"
+	b.login(t, s.connection(t, s.await(t, "blue/web-0", "AgentReady")), "echo kept >file")
+	s.claim(t, "blue/web-0", spec)
+	changed := s.await(t, "blue/web-0", "AgentReady")
+	harness.Equal(t, "what waits", fmt.Sprint(changed.Status.PendingRestart), "[memory]")
+	harness.Equal(t, "the reservation", changed.Status.Reserved.Memory.String(), "256Mi")
+	harness.Equal(t, "the variable", b.login(t, s.connection(t, changed), "echo $GREETING"), "new")
+	s.claim(t, "blue/web-0", spec+", running: false")
+	s.await(t, "blue/web-0", "Stopped")
+	harness.Equal(t, "the state", b.sh(t, "virsh domstate k8s-blue.web-0"), "shut off")
+	s.claim(t, "blue/web-0", spec)
+	started := s.await(t, "blue/web-0", "AgentReady")
+	harness.Equal(t, "what waits", len(started.Status.PendingRestart), 0)
+	harness.Equal(t, "the file", b.login(t, s.connection(t, started), "cat file"), "kept")
+}
+
+func (s *site) cleanUp(t *testing.T) {
+	s.kubectl(t, "delete", "host", "b", "--wait=false").OK(t)
+	s.claim(t, "blue/late", "hostSelector: {matchLabels: {name: b}}")
+	says(t, s.await(t, "blue/late", "NoRoom"), api.Ready, "cordoned (1)")
+	s.kubectl(t, "delete", "workspaces", "--all-namespaces", "--all", "--timeout=2m").OK(t)
+	s.awaitGone(t, "b", new(api.Host))
+	s.awaitGone(t, "blue/web-0-connection", new(corev1.Secret))
+	for _, h := range s.hosts {
+		h.run(t, "sh", "-c", "virsh list --all --name; virsh net-list --all --name; ls "+harness.PoolDir).OK(t, "base").Lacks(t, "k8s-red", "k8s-blue.", "virtspace-k8s")
+	}
+}
