@@ -26,7 +26,7 @@ func newHost(t *testing.T, name string, subnet int) *host {
 		h.pid = strings.TrimSpace(harness.Exec(t, "pgrep", "-xf", "sleep "+marker).Stdout)
 		return h.pid != ""
 	})
-	harness.Sh(t, `ip link add name "$1" type veth peer name eth0 netns "$2" && ip address add "192.0.2.$3/30" dev "$1" && ip link set "$1" up`, name, h.pid, fmt.Sprint(subnet+1))
+	harness.Sh(t, `ip link add name "$1" type veth peer name eth0 netns "$2" && ip address add "192.0.2.$3/30" dev "$1" && ip link set dev "$1" up`, name, h.pid, fmt.Sprint(subnet+1))
 	h.sh(t, `ip address add "$1/30" dev eth0 && ip link set eth0 up`, h.address)
 	return h
 }
