@@ -3,14 +3,19 @@ SHELL := bash
 MAKEFLAGS += --no-print-directory
 
 PREFIX ?= /usr/local
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+VERSION := $(shell deploy/package/version)
 
 # The same settings everywhere, so that builds, lint and tests share Go's cache.
 export CGO_ENABLED := 0
-export GOFLAGS := -trimpath -buildvcs=false $(filter-out -trimpath -buildvcs=%,$(GOFLAGS))
+export GOFLAGS := -trimpath -buildvcs=false -gcflags=all=-dwarf=false $(filter-out -trimpath -buildvcs=% -gcflags=%,$(GOFLAGS))
 export VIRTSPACE_TEST_BIN := $(CURDIR)/bin/virtspace
-# Where test/deps/engines puts what is not on PATH.
-export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/virtspace-test/engines/bin
+test_cache := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/virtspace-test
+export VIRTSPACE_TEST_PROVIDER_MIRROR := $(abspath $(or $(VIRTSPACE_TEST_PROVIDER_MIRROR),$(test_cache)/providers))
+# Where test/deps/tools puts what is not on PATH.
+export PATH := $(PATH):$(test_cache)/tools/bin
+# Go's tools are faster when they collect less garbage.
+build vet cross lint unit: export GOGC := 400
+build vet cross lint unit: export GOMEMLIMIT := 3GiB
 
 go_build = go build -ldflags '-s -w -X github.com/virtspace/virtspace/internal/version.Version=$(VERSION)'
 agents := bin/virtspace-agent-linux-amd64 bin/virtspace-agent-linux-arm64
@@ -20,14 +25,15 @@ controller := bin/virtspace-controller
 provider_version = $(or $(shell sed -nE 's/^v?([0-9]+\.[0-9]+\.[0-9]+).*/\1/p' <<<'$(VERSION)'),0.0.1)
 provider_dirs = $(addsuffix /virtspace/virtspace/$(provider_version)/$(shell go env GOOS)_$(shell go env GOARCH),\
 	bin/providers/registry.opentofu.org bin/providers/registry.terraform.io)
+generated_sum := internal/kube/api/generated.sum
 results := .cache/results
 summary := .cache/summary
 e2e_packages = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
-.PHONY: build image install check test e2e demo bench generate clean help
-.PHONY: vet cross lint unit deps guests bin/virtspace bin/providers $(provider) $(controller) $(agents) $(summary)
+.PHONY: build install package image check test e2e providers vagrant demo bench generate clean help
+.PHONY: vet cross lint unit deps guests bin/virtspace bin/providers bin/share $(provider) $(controller) $(agents) $(summary)
 
-build: bin/virtspace $(agents) bin/providers $(controller) ## Build the static binaries into bin/
+build: bin/virtspace $(agents) bin/providers $(controller) bin/share ## Build the static binaries into bin/
 
 bin/virtspace $(provider) $(controller): bin/%:
 	$(go_build) -o $@ ./cmd/$*
@@ -40,6 +46,14 @@ bin/providers: $(provider) $(agents)
 $(agents): bin/virtspace-agent-linux-%:
 	GOOS=linux GOARCH=$* $(go_build) -o $@ ./cmd/virtspace-agent
 
+bin/share:
+	rm -rf $@
+	go run ./deploy/package/manpages '$(VERSION)' $@
+	gzip -n $@/man/man1/*
+
+package: build ## Build a tarball, a .deb and an .rpm into dist/
+	deploy/package/build '$(VERSION)' dist
+
 image: $(controller) $(agents) ## Build the controller's OCI image into dist/image, without Docker
 	deploy/image/build '$(VERSION)' dist/image
 
@@ -48,6 +62,7 @@ install: $(if $(shell command -v go),build) ## Install into PREFIX (/usr/local),
 	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)"/{bin,libexec/virtspace}
 	install -m 755 $(agents) "$(DESTDIR)$(PREFIX)/libexec/virtspace"
 	install -m 755 bin/virtspace $(controller) "$(DESTDIR)$(PREFIX)/bin"
+	umask 022 && for file in $$(find bin/share -type f); do install -D -m 644 $$file "$(DESTDIR)$(PREFIX)/$${file#bin/}" || exit; done
 	umask 022 && for dir in bin/providers/*/*/*/*/*; do \
 		to="$(DESTDIR)$(PREFIX)/share/terraform/plugins/$${dir#bin/providers/}"; \
 		mkdir -p "$$to" && install -m 755 $$dir/* "$$to" || exit; done
@@ -62,20 +77,35 @@ cross:
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/virtspace
 
 lint:
-	test/deps/golangci-lint run --allow-serial-runners ./...
+	@test/deps/tools golangci-lint
+	@sha256sum --quiet --check $(generated_sum) || { echo 'The Kubernetes definitions are stale: run `make generate`'; exit 1; }
+	golangci-lint run --allow-serial-runners ./...
 	grep -rlIZE --exclude-dir={.git,.cache,bin,dist,testdata} --exclude='*.'{go,md,yaml,txt,txtar} \
 		'^#(!.*[/ ](ba)?sh$$| shellcheck shell=)' . | xargs -0 shellcheck
 
+# The race detector would compile all of Kubernetes again, for tests that start no goroutine.
+tested = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+unraced = %/kube/controller %/kube/link
 unit: $(summary)
-	CGO_ENABLED=1 go test -race -json ./... | $(summary) record $(results)/unit.json
+	{ CGO_ENABLED=1 go test -vet off -race -json $(filter-out $(unraced),$(tested)); raced=$$?; \
+		go test -vet off -json $(filter $(unraced),$(tested)) && exit $$raced; } | $(summary) record $(results)/unit.json
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.
 e2e: build image guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
-	VIRTSPACE_TEST_PROVIDER_MIRROR=$$(test/deps/providers) \
-	go test -tags e2e -json -count 1 -p 2 -parallel 2 -timeout 45m -run "$$RUN" \
+	go test -vet off -tags e2e -json -count 1 -p 2 -parallel 2 -timeout 45m -run "$$RUN" \
 		-exec "'$(CURDIR)/test/lab/run'" $(or $(PACKAGES),$(e2e_packages)) | \
 		$(summary) record -each $(results)/e2e.json
 export RUN := $(value RUN)
+
+providers: ## Get the libvirt and Coder providers from their registries, for the tests that need them
+	@test/deps/install test
+	test/deps/providers '$(VIRTSPACE_TEST_PROVIDER_MIRROR)'
+
+vagrant: ## Run the end-to-end tests on a Debian and a Fedora host, with nested KVM; needs vagrant-libvirt
+	@test/deps/install test
+	@$(MAKE) build
+	mkdir -p .cache && test/vagrant/bundle .cache/vagrant.tar
+	cd test/vagrant && vagrant up --provider libvirt --no-parallel
 
 guests:
 	test/guests/build tiny panic no-cloud-init debian live tiny-arm64 >/dev/null
@@ -109,7 +139,7 @@ $(addprefix step-,deps guests build vet cross lint unit e2e): step-%:
 
 demo: ## Install what is missing, then boot, enter and remove a Debian workspace in the lab
 	@test/deps/install demo
-	@$(MAKE) build
+	@$(MAKE) bin/virtspace $(agents)
 	image=$$(test/guests/build debian) && test/lab/run test/lab/demo "$$image"
 
 bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; ONLY=NAME picks one
@@ -121,6 +151,7 @@ bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; 
 
 generate: ## Rewrite the JSON Schema, the references and the Kubernetes definitions
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./internal/kube/api output:crd:dir=deploy/helm/virtspace/crds
+	sha256sum internal/kube/api/*.go deploy/helm/virtspace/crds/* >$(generated_sum)
 	go test ./spec ./internal/cli -update
 
 clean: ## Remove binaries and test results; cached guests and tools stay

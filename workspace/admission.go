@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"github.com/virtspace/virtspace/internal/agent/script"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
 

@@ -5,10 +5,10 @@ import (
 
 	"libvirt.org/go/libvirtxml"
 
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/ssh"
 	"github.com/virtspace/virtspace/isobuilder"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 )
 
 func hostVolume(volume layout.Volume) libvirt.Volume {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 )
 
 func errOwnedBy(backend, what string) error {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/virtspace/virtspace/internal/agent/client"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // The agent's channel takes one client at a time, so each holds it briefly.

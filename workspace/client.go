@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/virtspace/virtspace/internal/image"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/ssh"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 )
 
 // The defaults of Config.

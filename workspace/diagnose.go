@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plaintext"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 )
 
 func TestFatalCause(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // EventKind says what an event tells of.
@@ -62,6 +64,9 @@ func (c *Client) transferOf(subject string) func(stage string, done, total int64
 		c.report(Event{Kind: EventTransfer, Subject: subject, Text: stage, Done: done, Total: total})
 	}
 }
+
+// ErrDisconnected matches any failure to reach the daemon. The same call may be made again.
+var ErrDisconnected = libvirt.ErrDisconnected
 
 // ErrNotConfirmed refuses to destroy data when the caller gave no way to ask.
 var ErrNotConfirmed = errors.New("this would destroy data, and was not confirmed")

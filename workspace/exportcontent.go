@@ -11,10 +11,10 @@ import (
 	"slices"
 
 	"github.com/virtspace/virtspace/internal/image"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/terraform"
 	"github.com/virtspace/virtspace/isobuilder"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
 

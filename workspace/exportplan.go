@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/terraform"
-	"github.com/virtspace/virtspace/layout"
 )
 
 const (

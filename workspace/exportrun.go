@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/terraform"
-	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/spec"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // garbage is one thing to remove, with the step that shows it.

@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/virtspace/virtspace/internal/image"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plaintext"
 	"github.com/virtspace/virtspace/internal/redact"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // Inspection is what Inspect finds.

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
 

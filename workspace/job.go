@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 func (m *machine) expired() bool {

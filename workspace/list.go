@@ -11,8 +11,8 @@ import (
 
 	"github.com/virtspace/virtspace/internal/agent/client"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 type (

@@ -12,8 +12,8 @@ import (
 
 	"github.com/virtspace/virtspace/internal/agent/client"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/ssh"
-	"github.com/virtspace/virtspace/layout"
 )
 
 // Login opens an SSH connection to a workspace. The server must have a pinned

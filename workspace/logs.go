@@ -10,8 +10,8 @@ import (
 
 	"github.com/virtspace/virtspace/internal/agent/client"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plaintext"
-	"github.com/virtspace/virtspace/libvirt"
 )
 
 // LogLine is a line of the agent's log.

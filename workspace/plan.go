@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
 )
 
@@ -57,7 +57,17 @@ type Step struct {
 	Destroys []string `json:"destroys,omitempty"`
 }
 
-// Change is a difference between the manifest and the host.
+// Effect is what it takes for a change to reach a running machine or network.
+type Effect = layout.Effect
+
+// The effects.
+const (
+	EffectLive    = layout.EffectLive
+	EffectRestart = layout.EffectRestart
+	EffectReplace = layout.EffectReplace
+)
+
+// Change is a difference between the manifest and the host, with a Field, From, To and Effect.
 type Change struct {
 	layout.Change
 	// WaitsFor is the flag of `up` that would put the change into effect. It is

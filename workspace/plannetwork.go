@@ -7,8 +7,8 @@ import (
 
 	"libvirt.org/go/libvirtxml"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // networkWork is what is to be done to networks.

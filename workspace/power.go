@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // DefaultStopTimeout is how long a guest may take to shut down before its power is cut.

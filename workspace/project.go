@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // Project names a set of workspaces on a host.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // lostWith names the disks whose data goes with a machine. One that was never

@@ -7,19 +7,49 @@ import (
 	"fmt"
 	"net/netip"
 	"runtime"
+	"slices"
 
 	"libvirt.org/go/libvirtxml"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
+
+// Rendered is what Up would give libvirt.
+type Rendered struct {
+	// Network is nil unless some machine is on a network of the project's own.
+	Network *libvirtxml.Network
+	// Disks are the machines' root and data disks.
+	Disks   []*libvirtxml.StorageVolume
+	Domains []*libvirtxml.Domain
+}
 
 // Render lays a manifest out as Up would, without its secrets, and makes
 // nothing. It refuses nothing that the host cannot run; if there is no daemon
 // to ask, it assumes an empty host like this machine. Machines that do not exist
 // get an id that depends on their name, where Up would draw one.
-func Render(ctx context.Context, config Config, project Project, manifest *spec.Manifest, names []string) (*layout.Layout, error) {
+func Render(ctx context.Context, config Config, project Project, manifest *spec.Manifest, names []string) (*Rendered, error) {
+	built, err := layOutAnywhere(ctx, config, project, manifest, names)
+	if err != nil {
+		return nil, err
+	}
+	rendered := &Rendered{Network: built.Network}
+	for _, m := range built.Machines {
+		if m.Unchangeable {
+			return nil, fmt.Errorf("workspace %s exists as another kind of machine: rebuild it first, or render with another --project", m.Record.Name)
+		}
+		if len(names) == 0 || slices.Contains(names, m.Record.Name) || slices.Contains(names, m.Record.Group) {
+			for _, volume := range append([]layout.Volume{m.Root}, m.Data...) {
+				rendered.Disks = append(rendered.Disks, volume.XML())
+			}
+			rendered.Domains = append(rendered.Domains, m.Domain)
+		}
+	}
+	return rendered, nil
+}
+
+func layOutAnywhere(ctx context.Context, config Config, project Project, manifest *spec.Manifest, names []string) (*layout.Layout, error) {
 	c, err := Connect(ctx, config)
 	w := &work{plan: new(Plan), survey: new(survey)}
 	switch {
@@ -106,7 +136,7 @@ func (p *planner) imageToRender(ctx context.Context, w *work, group *spec.Worksp
 
 // Seed returns a workspace's NoCloud ISO, or its Ignition config, as Render lays it out.
 func Seed(ctx context.Context, config Config, project Project, manifest *spec.Manifest, name string) ([]byte, error) {
-	rendered, err := Render(ctx, config, project, manifest, []string{name})
+	rendered, err := layOutAnywhere(ctx, config, project, manifest, []string{name})
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // order is the sequence in which machines are worked on.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // content is a shared volume with its marker and refs, in one pool. Any of them may be missing.

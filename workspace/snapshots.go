@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/virtspace/virtspace/internal/image"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/isobuilder"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 	"github.com/virtspace/virtspace/spec"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // template is a booted guest's disk and memory, fit to be cloned.

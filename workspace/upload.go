@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/virtspace/virtspace/internal/image"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
 // refContent is what a ref volume holds, for `image ls`. Only its name is relied on.

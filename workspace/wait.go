@@ -10,9 +10,9 @@ import (
 
 	"github.com/virtspace/virtspace/internal/agent/client"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/ssh"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 )
 
 // The stages that a workspace can be waited for. Between them lie the agent's

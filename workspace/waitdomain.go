@@ -17,9 +17,9 @@ import (
 
 	"github.com/virtspace/virtspace/internal/agent/client"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plaintext"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
 )
 
 const defaultDomainTimeout = 10 * time.Minute

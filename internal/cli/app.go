@@ -54,6 +54,9 @@ func Main(args []string) int {
 	return newApp(os.Stdin, os.Stdout, os.Stderr).run(ctx, args)
 }
 
+// Commands returns the tree of commands, to describe it.
+func Commands() *cobra.Command { return newApp(nil, io.Discard, io.Discard).root }
+
 func (a *app) run(ctx context.Context, args []string) int {
 	a.root.SetArgs(args)
 	err := a.root.ExecuteContext(ctx)

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/ssh"
 	"github.com/virtspace/virtspace/internal/version"
-	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/version"
-	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/workspace"
 )
 

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	"libvirt.org/go/libvirtxml"
 
-	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )
@@ -159,16 +158,11 @@ func (a *app) renderCommand() *cobra.Command {
 		if rendered.Network != nil {
 			documents["network"] = []libvirtxml.Document{rendered.Network}
 		}
-		for _, m := range rendered.Machines {
-			if m.Unchangeable {
-				return fmt.Errorf("workspace %s exists as another kind of machine: rebuild it first, or render with another --project", m.Record.Name)
-			}
-			if len(names) == 0 || slices.Contains(names, m.Record.Name) || slices.Contains(names, m.Record.Group) {
-				for _, volume := range append([]layout.Volume{m.Root}, m.Data...) {
-					documents["volume"] = append(documents["volume"], volume.XML())
-				}
-				documents["domain"] = append(documents["domain"], m.Domain)
-			}
+		for _, disk := range rendered.Disks {
+			documents["volume"] = append(documents["volume"], disk)
+		}
+		for _, domain := range rendered.Domains {
+			documents["domain"] = append(documents["domain"], domain)
 		}
 		return a.printDocuments(documents, *only)
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/virtspace/virtspace/layout"
 	"github.com/virtspace/virtspace/workspace"
 )
 
@@ -27,13 +26,13 @@ var actionMarks = map[workspace.Action]struct {
 	workspace.ActionRestore: {"<", red},
 }
 
-var effectMarks = map[layout.Effect]struct {
+var effectMarks = map[workspace.Effect]struct {
 	text   string
 	colour colour
 }{
-	layout.EffectLive:    {"live", green},
-	layout.EffectRestart: {"needs restart", yellow},
-	layout.EffectReplace: {"replaces the disk", red},
+	workspace.EffectLive:    {"live", green},
+	workspace.EffectRestart: {"needs restart", yellow},
+	workspace.EffectReplace: {"replaces the disk", red},
 }
 
 func printPlan(out io.Writer, plan *workspace.Plan) {
@@ -68,7 +67,7 @@ func changeText(change workspace.Change, colours palette) string {
 	text += "  " + colours.paint(mark.colour, "["+mark.text+"]")
 	switch {
 	case change.WaitsFor == "":
-	case change.Effect == layout.EffectReplace:
+	case change.Effect == workspace.EffectReplace:
 		text += " left as it is until `up " + change.WaitsFor + "`"
 	default:
 		text += " pending until `up " + change.WaitsFor + "`"

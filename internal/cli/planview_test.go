@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/workspace"
 )
 

@@ -47,9 +47,9 @@ workspaces:
 		t.Fatal(err)
 	}
 	got, err := rendered.Network.Marshal()
-	for _, m := range rendered.Machines {
-		m.Domain.Metadata = nil
-		text, problem := m.Domain.Marshal()
+	for _, domain := range rendered.Domains {
+		domain.Metadata = nil
+		text, problem := domain.Marshal()
 		got, err = got+"\n"+text, errors.Join(err, problem)
 	}
 	const golden = "testdata/carried.xml"

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
 )
 

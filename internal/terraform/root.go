@@ -14,7 +14,7 @@ import (
 
 	"libvirt.org/go/libvirtxml"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	templates "github.com/virtspace/virtspace/templates/libvirt"
 )
 

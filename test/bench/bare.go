@@ -11,7 +11,7 @@ import (
 	rpc "github.com/digitalocean/go-libvirt"
 	"libvirt.org/go/libvirtxml"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/workspace"
 )
 

@@ -65,6 +65,9 @@ func OwnLab(t *testing.T, env ...string) (inside bool) {
 	if os.Getenv(marker) == t.Name() {
 		return true
 	}
+	if os.Getenv("VIRTSPACE_TEST_HOST") != "" {
+		t.Skip("it needs a daemon of its own, and this run uses the host's")
+	}
 	command := exec.Command(filepath.Join(Root(), "test", "lab", "run"), os.Args[0], "-test.v", "-test.run", "^"+regexp.QuoteMeta(t.Name())+"$")
 	command.Env = append(append(os.Environ(), marker+"="+t.Name()), env...)
 	output, err := command.CombinedOutput()

@@ -52,7 +52,7 @@ func controllerCommand(cluster *cluster, dial controller.Dialer) *cobra.Command 
 				return err
 			}
 			return cluster.run(command.Context(), func(ctx context.Context, manager ctrl.Manager) error {
-				options.Namespace = cluster.namespace
+				options.CredentialsNamespace = cluster.namespace
 				return controller.Setup(ctx, manager, options)
 			})
 		},

@@ -22,8 +22,8 @@ import (
 	"github.com/virtspace/virtspace/internal/kube/api"
 	"github.com/virtspace/virtspace/internal/kube/claim"
 	"github.com/virtspace/virtspace/internal/kube/placement"
-	"github.com/virtspace/virtspace/libvirt"
 	"github.com/virtspace/virtspace/spec"
+	"github.com/virtspace/virtspace/workspace"
 )
 
 const (
@@ -100,7 +100,7 @@ func (c claimReconciler) Reconcile(ctx context.Context, request ctrl.Request) (c
 		return ctrl.Result{}, nil
 	case errors.Is(err, errHostBusy):
 		wait, err = soon, nil
-	case errors.Is(err, libvirt.ErrDisconnected):
+	case errors.Is(err, workspace.ErrDisconnected):
 		r.Report(api.PhaseUnknown, "HostUnreachable", fmt.Sprintf("host %s: %v", r.Status.Host, err))
 		wait, err = retry, nil
 	case isRefusal:

@@ -13,7 +13,7 @@ import (
 
 	"github.com/virtspace/virtspace/internal/kube/api"
 	"github.com/virtspace/virtspace/internal/kube/placement"
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )
@@ -40,8 +40,8 @@ func DialLibvirt(ctx context.Context, config workspace.Config) (Driver, error) {
 // Options are the controller's settings.
 type Options struct {
 	Dial Dialer
-	// Namespace holds the Hosts' credentials.
-	Namespace string
+	// CredentialsNamespace holds the Hosts' Secrets.
+	CredentialsNamespace string
 	// Prefix starts the name of each project on a host.
 	Prefix             string
 	AgentDir, CacheDir string

@@ -86,8 +86,8 @@ func (w hostWatcher) check(ctx context.Context, host *api.Host) error {
 	var trouble error
 	if ref := host.Spec.CredentialsSecretRef; ref != nil {
 		secret = new(corev1.Secret)
-		if err := w.client.Get(ctx, client.ObjectKey{Namespace: w.Namespace, Name: ref.Name}, secret); apierrors.IsNotFound(err) {
-			trouble = fmt.Errorf("there is no Secret %s in the controller's namespace, %s", ref.Name, w.Namespace)
+		if err := w.client.Get(ctx, client.ObjectKey{Namespace: w.CredentialsNamespace, Name: ref.Name}, secret); apierrors.IsNotFound(err) {
+			trouble = fmt.Errorf("there is no Secret %s in the controller's namespace, %s", ref.Name, w.CredentialsNamespace)
 		} else if err != nil {
 			return err
 		}

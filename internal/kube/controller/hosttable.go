@@ -6,7 +6,7 @@ import (
 
 	"github.com/virtspace/virtspace/internal/kube/api"
 	"github.com/virtspace/virtspace/internal/kube/placement"
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/workspace"
 )
 

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/virtspace/virtspace/internal/kube/api"
-	"github.com/virtspace/virtspace/layout"
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/workspace"
 )
 
@@ -72,7 +72,7 @@ func (r *round) change(ctx context.Context, reason string, work func(context.Con
 
 // refuse gives a reason to an error that is not about reaching the host.
 func refuse(reason string, err error) error {
-	if err == nil || errors.Is(err, errHostBusy) || errors.Is(err, libvirt.ErrDisconnected) {
+	if err == nil || errors.Is(err, errHostBusy) || errors.Is(err, workspace.ErrDisconnected) {
 		return err
 	}
 	if fleet, ok := errors.AsType[*workspace.FleetError](err); ok {

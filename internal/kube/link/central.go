@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/virtspace/virtspace/internal/kube/api"
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/virtspace/virtspace/layout"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/test/harness"
 	"github.com/virtspace/virtspace/workspace"
 )

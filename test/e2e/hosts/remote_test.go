@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/virtspace/virtspace/libvirt"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/test/harness"
 )
 

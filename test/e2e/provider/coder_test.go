@@ -59,7 +59,7 @@ func TestCoderTemplateIsTidy(t *testing.T) {
 	f.dir, f.engine = coderTemplate, findEngine(t, "tofu")
 	f.run("fmt", "-check", "-diff").OK(t)
 	if _, err := exec.LookPath("tflint"); err != nil {
-		t.Skip("tflint is not on PATH: run test/deps/engines")
+		t.Skip("tflint is not on PATH: run `test/deps/install test`")
 	}
 	harness.Exec(t, "tflint", "--chdir", coderTemplate).OK(t)
 }

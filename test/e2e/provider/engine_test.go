@@ -24,7 +24,7 @@ func findEngine(t *testing.T, name string) string {
 	program, renamed := strings.CutSuffix(name, "-renamed")
 	path, err := exec.LookPath(program)
 	if err != nil {
-		t.Skipf("%s is not on PATH: run test/deps/engines", program)
+		t.Skipf("%s is not on PATH: run `test/deps/install test`", program)
 	}
 	if renamed {
 		link := filepath.Join(t.TempDir(), "terraform")

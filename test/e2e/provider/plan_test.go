@@ -108,10 +108,10 @@ func TestInstall(t *testing.T) {
 	}
 }
 
-func TestTheCLIDoesNotLinkTheFramework(t *testing.T) {
+func TestTheCLILinksNeitherTheFrameworkNorKubernetes(t *testing.T) {
 	t.Parallel()
 	modules := harness.Finish(t, exec.Command("go", "version", "-m", harness.Binary())).OK(t, "go-libvirt")
-	modules.Lacks(t, "terraform-plugin-", "google.golang.org/grpc")
+	modules.Lacks(t, "terraform-plugin-", "google.golang.org/grpc", "k8s.io/")
 }
 
 func TestTheReferenceExampleIsValid(t *testing.T) {
