@@ -15,7 +15,7 @@ import (
 type DownOptions struct {
 	// Names limits the work to these workspaces.
 	Names []string
-	// IgnoreMissing lets Names name workspaces that are gone already.
+	// IgnoreMissing lets Names name workspaces whose domain is gone already; their volumes still go.
 	IgnoreMissing bool
 	// StopTimeout is how long a guest with a disk that stays may take to shut down.
 	StopTimeout time.Duration
@@ -78,14 +78,18 @@ func (c *Client) planDown(ctx context.Context, project Project, options DownOpti
 	for _, m := range t.machines {
 		t.plan.Steps = append(t.plan.Steps, Step{Resource: ResourceWorkspace, Name: m.Name, Action: ActionDelete, Destroys: s.lostWith(m)})
 	}
-	if len(names) == 0 {
+	if len(names) == 0 || options.IgnoreMissing {
 		used, err := c.usedBesides(ctx, s, t.machines)
 		if err != nil {
 			return nil, err
 		}
 		for _, volume := range s.strays(project.Name, used) {
-			t.strays, t.plan.Steps = append(t.strays, volume.Volume), append(t.plan.Steps, strayStep(volume))
+			if len(names) == 0 || slices.Contains(names, volume.name.Machine) {
+				t.strays, t.plan.Steps = append(t.strays, volume.Volume), append(t.plan.Steps, strayStep(volume))
+			}
 		}
+	}
+	if len(names) == 0 {
 		if err := c.planLeftovers(ctx, t); err != nil {
 			return nil, err
 		}

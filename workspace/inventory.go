@@ -22,7 +22,7 @@ type Inventory struct {
 	Tenants           []Tenant
 }
 
-// Tenant is a domain, or the kept disks of a workspace that has none.
+// Tenant is a domain, or the disks of a workspace that has none.
 type Tenant struct {
 	// Project and Name are empty unless it is virtspace's.
 	Project, Name string
@@ -108,7 +108,7 @@ func (c *Client) tenants(ctx context.Context, s *survey, pool string) ([]Tenant,
 		for _, volume := range volumes {
 			key := [2]string{project, volume.name.Machine}
 			at, known := places[key]
-			if !volume.isDisk() || volume.Pool != pool || !known && !volume.kept {
+			if !volume.isDisk() || volume.Pool != pool {
 				continue
 			}
 			if !known {

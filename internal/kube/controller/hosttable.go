@@ -18,7 +18,7 @@ type hostState struct {
 	// The rest is from the last time that it could.
 	inventory workspace.Inventory
 	capacity  placement.Amount
-	// holds has the domain name of each workspace that has a VM or kept disks
+	// holds has the domain name of each workspace that has a VM or disks
 	// there, with what was taken off the capacity for it.
 	holds map[string]placement.Amount
 }
