@@ -29,7 +29,7 @@ linters:
           deny:
             - {pkg: github.com/virtspace/virtspace/workspace, desc: workspace is above this package}
         below-cli:
-          files: ["!**/cmd/**", "!**/internal/cli/**", "!**/test/**"]
+          files: ["!**/cmd/**", "!**/internal/cli/**", "!**/deploy/**", "!**/test/**"]
           deny:
             - {pkg: github.com/virtspace/virtspace/internal/cli, desc: only commands import the CLI}
         libvirt-rpc:

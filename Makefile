@@ -87,7 +87,7 @@ lint:
 tested = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
 unraced = %/kube/controller %/kube/link
 unit: $(summary)
-	{ CGO_ENABLED=1 go test -vet off -race -json $(filter-out $(unraced),$(tested)); raced=$$?; \
+	@{ CGO_ENABLED=1 go test -vet off -race -json $(filter-out $(unraced),$(tested)); raced=$$?; \
 		go test -vet off -json $(filter $(unraced),$(tested)) && exit $$raced; } | $(summary) record $(results)/unit.json
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.

@@ -66,8 +66,8 @@ func TestHostileTextInEveryFieldIsRefusedOrStaysTextInXML(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, disk := range domain.Devices.Disks {
-				if strings.Contains(disk.Source.File.File, "escaped") {
-					t.Errorf("a disk is at %s for:\n%s", disk.Source.File.File, text)
+				if filepath.Base(filepath.Join(disk.Source.File.File, "../..")) != "images" {
+					t.Fatalf("a disk is at %s for:\n%s", disk.Source.File.File, text)
 				}
 			}
 		}

@@ -97,7 +97,7 @@ func (c claimReconciler) Reconcile(ctx context.Context, request ctrl.Request) (c
 	refused, isRefusal := errors.AsType[refusal](err)
 	switch {
 	case ctx.Err() != nil:
-		return ctrl.Result{}, nil
+		return ctrl.Result{}, ctx.Err()
 	case errors.Is(err, errHostBusy):
 		wait, err = soon, nil
 	case errors.Is(err, workspace.ErrDisconnected):
@@ -149,8 +149,12 @@ func (r *round) advance(ctx context.Context) (wait time.Duration, err error) {
 			return 0, wishErr
 		}
 	}
-	// This follows a changed group, and a claim that was restored with its status.
-	r.ledger.Record(r.domain, bookingOf(r.Workspace, amountOf(r.Status.Reserved, placement.Amount{})))
+	// This follows a changed group, and a claim that was restored with its status. The cache may lack a growth.
+	booking := bookingOf(r.Workspace, amountOf(r.Status.Reserved, placement.Amount{}))
+	if booked := r.ledger.Booking(r.domain); booked.ID == booking.ID {
+		booking.Amount = booking.AtLeast(booked.Amount)
+	}
+	r.ledger.Record(r.domain, booking)
 	if err := r.reach(ctx); err != nil {
 		return 0, err
 	}

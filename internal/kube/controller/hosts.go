@@ -98,11 +98,16 @@ func (w hostWatcher) check(ctx context.Context, host *api.Host) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if trouble != nil {
+	if _, answered := errors.AsType[unmeasured](trouble); answered {
+		w.hosts.edit(host.Name, func(state *hostState) { state.trouble = trouble })
+	} else if trouble != nil {
 		w.disconnect(host.Name, trouble)
 	}
 	return w.report(ctx, host, w.hosts.get(host.Name))
 }
+
+// unmeasured is an error from a host that does answer, whose work may go on.
+type unmeasured struct{ error }
 
 func (w hostWatcher) disconnect(name string, trouble error) {
 	var old *connection
@@ -140,6 +145,8 @@ func (w hostWatcher) probe(ctx context.Context, host *api.Host, secret *corev1.S
 	}
 	if errors.Is(context.Cause(ctx), errSilent) {
 		err = errSilent
+	} else if !fresh && !errors.Is(err, workspace.ErrDisconnected) {
+		err = unmeasured{err}
 	}
 	if fresh {
 		conn.close()
@@ -153,7 +160,11 @@ func (w hostWatcher) report(ctx context.Context, host *api.Host, state *hostStat
 	status.Workspaces = int32(claims)
 	kind := corev1.EventTypeWarning
 	if state.trouble != nil {
-		status.Conditions.Set(host.Generation, api.Ready, metav1.ConditionFalse, "Unreachable", state.trouble.Error())
+		reason := "Unreachable"
+		if state.connection != nil {
+			reason = "CheckFailed"
+		}
+		status.Conditions.Set(host.Generation, api.Ready, metav1.ConditionFalse, reason, state.trouble.Error())
 	} else {
 		kind = corev1.EventTypeNormal
 		status.Conditions.Set(host.Generation, api.Ready, metav1.ConditionTrue, "Connected", "")

@@ -12,7 +12,7 @@ import (
 
 // hostState is what is known of a Host. It is replaced, never changed.
 type hostState struct {
-	// connection is nil, and trouble says why, while the host cannot be reached.
+	// trouble is why the last check failed. connection is nil while the host cannot be reached.
 	connection *connection
 	trouble    error
 	// The rest is from the last time that it could.
@@ -42,7 +42,7 @@ func (t *hostTable) all() map[string]*hostState {
 }
 
 // edit replaces a state with a changed copy.
-func (t *hostTable) edit(name string, change func(*hostState)) *hostState {
+func (t *hostTable) edit(name string, change func(*hostState)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var state hostState
@@ -53,7 +53,6 @@ func (t *hostTable) edit(name string, change func(*hostState)) *hostState {
 	}
 	change(&state)
 	t.states[name] = &state
-	return &state
 }
 
 func (t *hostTable) remove(name string) {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/virtspace/virtspace/internal/kube/api"
+	"github.com/virtspace/virtspace/internal/kube/placement"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/workspace"
@@ -112,12 +113,24 @@ func (r *round) apply(ctx context.Context, found *workspace.Inspection, login *l
 	}
 	r.Status.Domain, r.Status.Revision = r.domain, revision
 	r.Status.Conditions.Set(r.Generation, api.Applied, metav1.ConditionTrue, "Applied", "")
-	// A VM that has the new size, with no restart pending, gives back the rest.
-	if needs := needsOf(wish.machine); !acted && len(found.Pending) == 0 {
-		needs.Disk = max(needs.Disk, amountOf(r.Status.Reserved, needs).Disk)
-		r.Status.Reserved = resourcesOf(needs)
+	if acted || len(found.Pending) > 0 {
+		return acted, nil
 	}
-	return acted, nil
+	return false, r.giveBack(ctx, wish)
+}
+
+// giveBack frees what a VM that has become smaller no longer needs. Disks never shrink.
+func (r *round) giveBack(ctx context.Context, wish *wish) error {
+	needs, reserved := needsOf(wish.machine), amountOf(r.Status.Reserved, placement.Amount{})
+	if needs.Disk = reserved.Disk; needs == reserved {
+		return nil
+	}
+	r.Status.Reserved = resourcesOf(needs)
+	err := r.Save(ctx)
+	if err == nil {
+		r.ledger.Record(r.domain, bookingOf(r.Workspace, needs))
+	}
+	return err
 }
 
 // reserve records the room for a larger VM before it takes it.

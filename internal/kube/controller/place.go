@@ -85,8 +85,8 @@ func unfit(host *api.Host, state *hostState, machine *spec.Workspace, selectors 
 		return "not selected"
 	case host.Spec.Cordoned || !host.DeletionTimestamp.IsZero():
 		return "cordoned"
-	case state.connection == nil:
-		return "unreachable"
+	case state.trouble != nil:
+		return "not Ready"
 	case machine.Arch != "" && machine.Arch != state.inventory.Arch && machine.Accel != spec.AccelTCG:
 		return "another architecture"
 	case (machine.Accel == spec.AccelKVM || machine.Nested) && !state.inventory.KVM:

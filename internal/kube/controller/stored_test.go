@@ -26,7 +26,7 @@ func TestObjectsOfV1alpha1(t *testing.T) {
 	if got := f.domainOf(claim.Namespace, claim.Name); got != claim.Status.Domain {
 		t.Errorf("the claim's domain is now %s", got)
 	}
-	if got := f.domainOf(strings.Repeat("long", 10), "dev"); got != "@LONG@" {
+	if got := f.domainOf(strings.Repeat("long", 10), "dev"); got != "k8s-longlonglonglonglongbe31343fcd1c9ad7.dev" {
 		t.Errorf("a long namespace's domain is now %s", got)
 	}
 }

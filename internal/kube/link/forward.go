@@ -147,6 +147,9 @@ func (r *round) send(ctx context.Context, twin *api.Workspace) (wait time.Durati
 		return min(r.Resync, 5*soon), nil
 	}
 	r.Status.Central = &api.CentralClaim{Namespace: twin.Namespace}
+	if ttl := r.Spec.TTL; ttl != nil { // the twin may expire before its status is ever seen
+		r.Status.ExpiresAt = new(metav1.NewTime(r.CreationTimestamp.Add(ttl.Duration)))
+	}
 	r.Report(api.PhaseStarting, "Forwarded", "passed to the central namespace "+twin.Namespace)
 	if err := cmp.Or(r.holdCredentials(ctx), r.Save(ctx)); err != nil {
 		return 0, err

@@ -4,7 +4,6 @@ package kubernetes
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -25,13 +24,17 @@ type site struct {
 	image      *image
 	hosts      map[string]*host
 	controller *os.Process
-	template   string
 }
 
-const metricsAddress = "127.0.0.1:18080"
+const metricsAddress, healthAddress = "127.0.0.1:18080", "127.0.0.1:18081"
+
+func get(t *testing.T, url string) harness.Result {
+	t.Helper()
+	return harness.Exec(t, "curl", "--silent", "--fail", url)
+}
 
 func (s *site) startController() {
-	s.controller = s.image.start(s.top, s.account, "--metrics-address", metricsAddress, "--resync=5s", "--host-interval=2s", "--host-timeout=15s")
+	s.controller = s.image.start(s.top, s.account, "--metrics-address", metricsAddress, "--health-address", healthAddress, "--resync=5s", "--host-interval=2s", "--host-timeout=15s")
 }
 
 // TestCluster is one story, since its servers take long to start. Each step needs those before it.
@@ -42,9 +45,9 @@ func TestCluster(t *testing.T) {
 	guest := harness.Guest(t, "tiny")
 	images := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, guest) }))
 	defer images.Close()
-	s.template = fmt.Sprintf(`published: true, limits: {memory: 256Mi, cpus: 9}, allowedEnv: [GREETING],
-  workspace: {image: %q, cpus: 1, memory: 192MiB, disk: 256MiB, agent: {startup_script: 'test "$GREETING" != fail || { echo no such luck; exit 3; }'}}`, images.URL+"/tiny.qcow2")
-	s.apply(t, "WorkspaceTemplate", "tiny", s.template).OK(t)
+	template := fmt.Sprintf(`published: true, limits: {memory: 256Mi, cpus: 9}, allowedEnv: [GREETING],
+  workspace: {image: %q, cpus: 1, memory: 192MiB, disk: 256MiB, warm: true, agent: {startup_script: 'test "$GREETING" != fail || { echo no such luck; exit 3; }'}}`, images.URL+"/tiny.qcow2")
+	s.apply(t, "WorkspaceTemplate", "tiny", template).OK(t)
 	for name, credentials := range map[string][]string{"a": s.hosts["a"].serveSSH(t), "b": s.hosts["b"].serveTLS(t)} {
 		s.kubectl(t, append([]string{"--namespace=virtspace", "create", "secret", "generic", name}, credentials...)...).OK(t)
 		scheme := map[string]string{"a": "ssh://root@", "b": "tls://"}[name]
@@ -115,12 +118,12 @@ func (s *site) spreadAndKill(t *testing.T) {
 	harness.Equal(t, "the login", s.hosts[zero.Status.Host].login(t, s.connection(t, zero), `echo "$(hostname) $GREETING"`), "web-0 it's $(me)")
 	s.kubectl(t, "events", "--namespace=red", "--for=workspace/web-0").OK(t, "AgentReady")
 
-	response, err := http.Get("http://" + metricsAddress + "/metrics")
-	harness.Must(t, err)
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	harness.Must(t, err)
-	harness.Result{Stdout: string(metrics)}.OK(t, `virtspace_workspaces{phase="Ready"} 3`, `virtspace_host_up{host="b"} 1`, `virtspace_host_reserved{host="b",resource="cpus"} 2`)
+	harness.Eventually(t, "the hosts list their warm template", func() bool {
+		return s.kubectl(t, "get", "hosts", "--output=jsonpath={.items[*].status.warmTemplates[*]}").Stdout == "tiny.qcow2 (1 vCPU, 192MiB) tiny.qcow2 (1 vCPU, 192MiB)"
+	})
+	get(t, healthAddress+"/healthz").OK(t, "ok")
+	get(t, healthAddress+"/readyz").OK(t, "ok")
+	get(t, metricsAddress+"/metrics").OK(t, `virtspace_workspaces{phase="Ready"} 3`, `virtspace_host_up{host="b"} 1`, `virtspace_host_reserved{host="b",resource="cpus"} 2`)
 }
 
 func (s *site) cutOff(t *testing.T) {

@@ -136,7 +136,7 @@ func (i *image) start(t *testing.T, kubeconfig string, args ...string) *os.Proce
 	file := i.put(t, kubeconfig)
 	const enter = `mount --rbind /dev "$1/dev"; mount -t proc proc "$1/proc"; root=$1 user=$2; shift 2; exec chroot --userspec "$user:$user" "$root" "$@"`
 	command := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", enter, "sh", i.root, fmt.Sprint(i.Process.User.UID)}, i.Process.Args...)...)
-	command.Args = append(append(command.Args, args...), "--kubeconfig", file, "--health-address", "0")
+	command.Args = append(append(command.Args, args...), "--kubeconfig", file)
 	command.Env = append([]string{}, i.Process.Env...)
 	for at, variable := range command.Env {
 		if strings.HasPrefix(variable, "PATH=") {

@@ -31,7 +31,7 @@ func (s *site) link(t *testing.T) {
 
 	apps := newKube(t, "--set=mode=link", "--skip-crds")
 	start := func() func() error {
-		process := s.image.start(t, apps.account, "link", "--central-kubeconfig", s.image.put(t, harness.Read(t, red)), "--metrics-address=0", "--resync=1s")
+		process := s.image.start(t, apps.account, "link", "--central-kubeconfig", s.image.put(t, harness.Read(t, red)), "--metrics-address=0", "--health-address=0", "--resync=1s")
 		return func() error { return process.Signal(os.Interrupt) }
 	}
 	stop := start()
