@@ -55,6 +55,8 @@ type work struct {
 	jobs         []*job
 	// markFirst are markers for disks that become kept just as their machine is rebuilt.
 	markFirst []libvirt.Volume
+	// entriesWait leaves the running network's new entries to the warmer.
+	entriesWait bool
 	// refusal says why the plan can be shown but not carried out.
 	refusal error
 	// failed is set if some jobs failed; the others' machines are started all the same.

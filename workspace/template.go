@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -147,7 +148,7 @@ func (w *warmer) makeTemplate(ctx context.Context, m *machine, want *layout.Mach
 }
 
 func (w *warmer) bootAndSave(ctx context.Context, m *machine, booted *layout.Machine, memory libvirt.Volume, options WaitOptions) error {
-	if err := w.rewriteVolumes(ctx, booted, false); err != nil {
+	if err := cmp.Or(w.addEntries(), w.rewriteVolumes(ctx, booted, false)); err != nil {
 		return err
 	}
 	stop, err := w.host.RunTransient(ctx, booted.Domain)

@@ -54,8 +54,10 @@ func (c *Client) Up(ctx context.Context, project Project, manifest *spec.Manifes
 	// Nobody should wait for a boot to be able to run `down`, but a warm start changes volumes.
 	if p.options.warmer == nil {
 		unlock()
+		return p.startAll(ctx, w)
 	}
-	return p.startAll(ctx, w)
+	err = p.startAll(ctx, w)
+	return cmp.Or(err, p.options.warmer.addEntries())
 }
 
 // converge plans again under the lock, since another process may have acted meanwhile.
@@ -128,7 +130,11 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 	if err := p.shutDownAll(ctx, restarted, p.options.WaitOptions, ""); err != nil {
 		return err
 	}
-	if err := p.updateNetwork(ctx, w.network); err != nil {
+	network := w.network
+	if w.entriesWait = network.syncLive && !network.restart && !network.start && p.allStartWarm(w); w.entriesWait {
+		network.syncLive = false
+	}
+	if err := p.updateNetwork(ctx, network); err != nil {
 		return err
 	}
 	if p.manifest.Network.InternetOnly {

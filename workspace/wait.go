@@ -74,6 +74,8 @@ type waiter struct {
 	justStarted      bool
 	// outsider is nil unless another tool manages the domain.
 	outsider outsider
+	// opened, if set, is the channel for the first turn.
+	opened *client.Session
 	// observe, if set, sees each answer before it is judged.
 	observe func(*protocol.Status)
 
@@ -125,10 +127,7 @@ func (w *waiter) follow(ctx context.Context) (reached string, err error) {
 		}
 		err = client.ErrSilent
 		if w.m.Build.Agent {
-			err = w.converse(ctx, w.m.UUID(), func(session *client.Session) (err error) {
-				reached, err = w.takeTurn(ctx, session)
-				return err
-			})
+			reached, err = w.nextTurn(ctx)
 		} else if err := sleep(ctx, time.Second); err != nil {
 			return "", err
 		}
@@ -141,6 +140,25 @@ func (w *waiter) follow(ctx context.Context) (reached string, err error) {
 		if err := sleep(ctx, turnPause); err != nil {
 			return "", err
 		}
+	}
+}
+
+func (w *waiter) nextTurn(ctx context.Context) (reached string, err error) {
+	if w.opened != nil {
+		defer w.closeOpened()
+		return w.takeTurn(ctx, w.opened)
+	}
+	err = w.converse(ctx, w.m.UUID(), func(session *client.Session) (err error) {
+		reached, err = w.takeTurn(ctx, session)
+		return err
+	})
+	return reached, err
+}
+
+func (w *waiter) closeOpened() {
+	if w.opened != nil {
+		w.opened.Close()
+		w.opened = nil
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/virtspace/virtspace/internal/agent/client"
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
@@ -34,9 +35,19 @@ type warmer struct {
 	// required makes it a failure if a machine cannot start warm.
 	required bool
 	hostKey  func() (string, error)
+	// addEntries must return before any guest runs. libvirt rebuilds the network's
+	// firewall for each DHCP entry, which is best done while a restore is under way.
+	addEntries func() error
 
 	mu        sync.Mutex
 	templates map[string]*pendingTemplate
+}
+
+// allStartWarm reports that every machine to work on is new, and will be restored.
+func (p *planner) allStartWarm(w *work) bool {
+	return len(w.jobs) > 0 && !p.options.NoStart && !slices.ContainsFunc(w.jobs, func(j *job) bool {
+		return !j.create || j.adopt || j.want.Spec.Warm == spec.WarmOff || j.want.ColdReason() != ""
+	})
 }
 
 // newWarmer returns nil if no machine is to start warm.
@@ -68,6 +79,12 @@ func (p *planner) newWarmer(ctx context.Context, w *work) (*warmer, error) {
 			versions, err := p.host.Versions(ctx)
 			return versions + ", " + p.caps.CPU, err
 		}),
+		addEntries: sync.OnceValue(func() error {
+			if !w.entriesWait {
+				return nil
+			}
+			return p.syncEntries(ctx, w.network.have.Live, layout.EntriesOf(w.network.want), true)
+		}),
 	}, nil
 }
 
@@ -79,13 +96,13 @@ func (c *Client) bootsCold(name, reason string) {
 func (w *warmer) bringUp(ctx context.Context, m *machine, options WaitOptions) error {
 	want := w.machines[m.Name]
 	if want == nil || m.active() {
-		return w.Client.bringUp(ctx, m, options, false)
+		return w.bootCold(ctx, m, options)
 	}
 	if err := w.markPhase(ctx, m, layout.PhaseWarming); err != nil {
 		return err
 	}
 	identified, err := w.startClone(ctx, m, want, options)
-	if identified || w.required || ctx.Err() != nil || errors.Is(err, libvirt.ErrDisconnected) {
+	if identified || w.required || ctx.Err() != nil || errors.Is(err, libvirt.ErrDisconnected) || w.addEntries() != nil {
 		return err
 	}
 	reason, _, _ := strings.Cut(err.Error(), "\n")
@@ -97,6 +114,13 @@ func (w *warmer) bringUp(ctx context.Context, m *machine, options WaitOptions) e
 		return err
 	}
 	if err := w.saveRecord(ctx, want.Record); err != nil {
+		return err
+	}
+	return w.bootCold(ctx, m, options)
+}
+
+func (w *warmer) bootCold(ctx context.Context, m *machine, options WaitOptions) error {
+	if err := w.addEntries(); err != nil {
 		return err
 	}
 	return w.Client.bringUp(ctx, m, options, false)
@@ -141,12 +165,11 @@ func (w *warmer) startClone(ctx context.Context, m *machine, want *layout.Machin
 	if err == nil {
 		err = w.restore(ctx, m, cloned, template)
 	}
-	if err == nil {
-		// From here on the guest needs no host to finish.
-		err = w.saveRecord(ctx, cloned.Record)
+	if err := w.addEntries(); err != nil {
+		return false, err
 	}
 	if err == nil {
-		identified, err = w.awaitClone(ctx, m, options)
+		identified, err = w.runClone(ctx, m, cloned.Record, options)
 	}
 	if !identified && ctx.Err() == nil && !errors.Is(err, libvirt.ErrDisconnected) {
 		_ = w.deleteVolumes(ctx, template.parts) // without its memory, it is made again next time
@@ -198,19 +221,32 @@ func (w *warmer) tryRestore(ctx context.Context, m *machine, template *template,
 		}
 		if state, err := w.host.State(ctx, m.UUID()); err != nil || state != libvirt.Stopped {
 			release()
+			_ = w.addEntries() // its error is seen again before the guest runs
 			return <-restored
 		}
 	}
 }
 
-// awaitClone waits as for any machine, but not long for the identity.
-func (w *warmer) awaitClone(ctx context.Context, m *machine, options WaitOptions) (identified bool, err error) {
+// runClone resumes a clone, and waits as for any machine, but not long for the identity.
+func (w *warmer) runClone(ctx context.Context, m *machine, record layout.Record, options WaitOptions) (identified bool, err error) {
+	waiter := w.newWaiter(m, options.Timeout)
+	// QEMU looks for a client as it resumes, and after that only once a second.
+	if console, err := w.host.OpenConsole(ctx, m.UUID(), layout.AgentConsole, false); err == nil {
+		waiter.opened = client.New(console)
+		defer waiter.closeOpened()
+	}
+	if err := w.host.Start(ctx, m.UUID()); err != nil {
+		return false, err
+	}
+	// From here on the guest needs no host to finish.
+	if err := w.saveRecord(ctx, record); err != nil {
+		return false, err
+	}
 	errStarted := errors.New("started")
 	waiting, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	giveUp := time.AfterFunc(identityTimeout, func() { stop(fmt.Errorf("the clone had no identity after %s", identityTimeout)) })
 	defer giveUp.Stop()
-	waiter := w.newWaiter(m, options.Timeout)
 	waiter.setClock = true
 	waiter.observe = func(status *protocol.Status) {
 		stage := status.Stage

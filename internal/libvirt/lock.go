@@ -64,16 +64,25 @@ func (h *Host) Lock(ctx context.Context, name string, waiting func(holder string
 	}
 }
 
-func (h *Host) tryLock(ctx context.Context, name string) (*Console, error) {
-	domain := h.lockDomain(name, "x86_64", "pc")
-	conn, err := h.createTransient(ctx, domain, rpc.DomainStartPaused)
-	if hasCode(err, rpc.ErrInvalidArg, rpc.ErrConfigUnsupported, rpc.ErrInternalError) && !lockExists(err) {
-		// An Arm host often has no x86 emulator.
-		domain = h.lockDomain(name, "aarch64", "virt")
-		if armConn, armErr := h.createTransient(ctx, domain, rpc.DomainStartPaused); armErr == nil || lockExists(armErr) {
-			conn, err = armConn, armErr
+// lockMachines are tried in turn. The first starts five times faster than the
+// second, where libvirt asks QEMU for each of 400 CPU features. Not every QEMU has each.
+var lockMachines = [][2]string{{"i686", "isapc"}, {"x86_64", "pc"}, {"x86_64", "q35"}, {"aarch64", "virt"}}
+
+func (h *Host) createLock(ctx context.Context, name string) (*libvirtxml.Domain, *connection, error) {
+	var refusals []error
+	for _, machine := range lockMachines {
+		domain := h.lockDomain(name, machine[0], machine[1])
+		conn, err := h.createTransient(ctx, domain, rpc.DomainStartPaused)
+		if lockExists(err) || !hasCode(err, rpc.ErrInvalidArg, rpc.ErrConfigUnsupported, rpc.ErrInternalError, rpc.ErrXMLError) {
+			return domain, conn, err
 		}
+		refusals = append(refusals, err)
 	}
+	return nil, nil, errors.Join(refusals...)
+}
+
+func (h *Host) tryLock(ctx context.Context, name string) (*Console, error) {
+	domain, conn, err := h.createLock(ctx, name)
 	if lockExists(err) {
 		return nil, errLockTaken
 	}

@@ -11,9 +11,9 @@ func (h *Host) Save(ctx context.Context, id, path string) error {
 	return h.callWithin(ctx, copyTimeout, "save the domain", func(l *rpc.Libvirt) error { return l.DomainSave(domainRef(id), path) })
 }
 
-// Restore starts a domain from a file that Save wrote. It fails unless the file is of the domain in domainXML.
+// Restore loads a domain, paused, from a file that Save wrote. It fails unless the file is of the domain in domainXML.
 func (h *Host) Restore(ctx context.Context, path, domainXML string) error {
 	return h.callWithin(ctx, 10*callTimeout, "restore the domain", func(l *rpc.Libvirt) error {
-		return l.DomainRestoreFlags(path, rpc.OptString{domainXML}, uint32(rpc.DomainSaveRunning))
+		return l.DomainRestoreFlags(path, rpc.OptString{domainXML}, uint32(rpc.DomainSavePaused))
 	})
 }

@@ -44,16 +44,23 @@ func parsePublicKey(line string) (publicKey, error) {
 	return publicKey{options, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))), comment}, nil
 }
 
+// plainMark ends a line of ours that has no forced command.
+const plainMark = "(managed by virtspace)"
+
+// line forces the agent's session, unless agentPath is empty.
 func (k publicKey) line(agentPath string) string {
+	if agentPath == "" {
+		return strings.TrimSpace(strings.Join(k.options, ",")+" "+k.key+" "+k.comment) + " " + plainMark
+	}
 	options := append([]string{`command="` + agentPath + ` session"`}, k.options...)
 	return strings.TrimSpace(strings.Join(options, ",") + " " + k.key + " " + k.comment)
 }
 
-// isOurLine goes by the forced command, which survives cloud-init's rewriting of the file.
+// isOurLine goes by the forced command or the mark, which survive cloud-init's rewriting of the file.
 func isOurLine(line string) bool {
 	command, ok := strings.CutPrefix(line, `command="`)
 	command, _, _ = strings.Cut(command, `"`)
-	return ok && strings.HasSuffix(command, "/virtspace-agent session")
+	return ok && strings.HasSuffix(command, "/virtspace-agent session") || strings.HasSuffix(strings.TrimSpace(line), " "+plainMark)
 }
 
 // mergeKeys puts ours first, because sshd takes the first line that matches a key.

@@ -93,13 +93,18 @@ func (l *login) install() error {
 	if _, err := l.machine.writeFile(session.EnvFile, session.EncodeEnv(l.settings.Env), 0o400, user.owner); err != nil {
 		return err
 	}
+	// Each login would start the agent and a second shell, for nothing if there is no env to give and no SFTP to serve.
+	forced := l.machine.agentPath
+	if len(l.settings.Env) == 0 && l.machine.findTool("sshd") != "" && len(l.machine.glob("/usr/lib*/*ssh/sftp-server")) > 0 {
+		forced = ""
+	}
 	var lines, seen, warnings []string
 	for i, line := range slices.Concat(l.settings.AuthorizedKeys, l.authorized) {
 		key, err := parsePublicKey(line)
 		if err != nil {
 			warnings = append(warnings, fmt.Sprintf("SSH key %d is left out: %v", i+1, err))
 		} else if !slices.Contains(seen, key.key) {
-			seen, lines = append(seen, key.key), append(lines, key.line(l.machine.agentPath))
+			seen, lines = append(seen, key.key), append(lines, key.line(forced))
 		}
 	}
 	l.progress.warn("keys", warnings...)

@@ -4,6 +4,7 @@ package guest
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"os"
@@ -67,6 +68,8 @@ func (m *machine) prepareTemplate(ctx context.Context, settings protocol.Setting
 	if err != nil {
 		return fmt.Errorf("cannot remove the template's keys and leases: %w", err)
 	}
+	// The first use builds tables, which every clone would build again for its host key.
+	_ = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	unix.Sync()
 	return saveRecord(m, templateFile, "", saved)
 }
