@@ -83,12 +83,12 @@ lint:
 	grep -rlIZE --exclude-dir={.git,.cache,bin,dist,testdata} --exclude='*.'{go,md,yaml,txt,txtar} \
 		'^#(!.*[/ ](ba)?sh$$| shellcheck shell=)' . | xargs -0 shellcheck
 
-# The race detector would compile all of Kubernetes again, for tests that start no goroutine.
+# The race detector compiles everything again, so by default it is kept for the agent.
 tested = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
-unraced = %/kube/controller %/kube/link
+raced = github.com/virtspace/virtspace/internal/agent/% %/placement %/openssh $(if $(VIRTSPACE_TEST_LONG),%/workspace %/cli %/image %/ssh %/libvirt)
 unit: $(summary)
-	@{ CGO_ENABLED=1 go test -vet off -race -json $(filter-out $(unraced),$(tested)); raced=$$?; \
-		go test -vet off -json $(filter $(unraced),$(tested)) && exit $$raced; } | $(summary) record $(results)/unit.json
+	@{ CGO_ENABLED=1 go test -vet off -race -json $(filter $(raced),$(tested)); status=$$?; \
+		go test -vet off -json $(filter-out $(raced),$(tested)) && exit $$status; } | $(summary) record $(results)/unit.json
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.
 e2e: build image guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some

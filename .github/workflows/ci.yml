@@ -7,7 +7,7 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
-    env: {VIRTSPACE_TEST_KVM: "1"}
+    env: {VIRTSPACE_TEST_KVM: "1", VIRTSPACE_TEST_LONG: "1"}
     steps:
       - uses: actions/checkout@v4
         with: {fetch-depth: 0}

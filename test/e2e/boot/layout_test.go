@@ -77,6 +77,7 @@ func TestTwoFoldersOfOneNameDoNotShareAProject(t *testing.T) {
 }
 
 func TestUploadingALargeImageTakesLittleMemory(t *testing.T) {
+	harness.Long(t, "it copies 2 GiB")
 	t.Parallel()
 	p := harness.NewProject(t, "large", "workspaces: {dev: {image: ./large.raw, memory: 64MiB}}")
 	const size = 2 << 30

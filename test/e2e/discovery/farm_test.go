@@ -106,6 +106,7 @@ func install(t *testing.T, p *harness.Project) {
 
 // The live ISO stands in for a CoreOS disk image: it reads fw_cfg with the real Ignition.
 func TestIgnitionReachesTheGuestThroughFwCfg(t *testing.T) {
+	harness.Long(t, "another boot of the live guest")
 	t.Parallel()
 	p := harness.NewProject(t, "ignited", "workspaces: {node: {image: ./blank.qcow2, ignition: ./config.ign}}")
 	harness.Exec(t, "qemu-img", "create", "-f", "qcow2", filepath.Join(p.Dir, "blank.qcow2"), "64M").OK(t)

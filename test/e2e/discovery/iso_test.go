@@ -73,6 +73,7 @@ func TestAnISOWithoutAnEmbedAreaIsRefused(t *testing.T) {
 }
 
 func TestALargeISOTakesLittleMemory(t *testing.T) {
+	harness.Long(t, "it copies 1.2 GB several times")
 	t.Parallel()
 	p := harness.NewProject(t, "large", "workspaces: {worker: {discovery_iso: ./large.iso}}")
 	in, out := filepath.Join(p.Dir, "large.iso"), filepath.Join(p.Dir, "out.iso")

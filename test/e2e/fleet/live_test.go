@@ -183,6 +183,7 @@ func TestDependencies(t *testing.T) {
 }
 
 func TestAutostartAfterHostReboot(t *testing.T) {
+	harness.Long(t, "it restarts a whole host")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return

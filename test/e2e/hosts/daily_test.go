@@ -103,6 +103,7 @@ func TestDailyUse(t *testing.T) {
 }
 
 func TestDebianOnALANWithoutDHCP(t *testing.T) {
+	harness.Long(t, "another Debian boot")
 	harness.RequireLab(t)
 	bridge(t, "br-lan", "10.65.0.1/24")
 	p := harness.NewProject(t, "lan", `

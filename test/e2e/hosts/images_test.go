@@ -188,6 +188,7 @@ func TestBadDownloadsMakeNothing(t *testing.T) {
 }
 
 func TestCommittedImageHasNoIdentityAndNoSecret(t *testing.T) {
+	harness.Long(t, "four boots")
 	t.Parallel()
 	if harness.OwnLab(t) {
 		testCommit(t, "image: @tiny@, memory: 192MiB, disk: 256MiB", "memory: 192MiB")

@@ -12,6 +12,7 @@ import (
 )
 
 func TestSecureBootAndTPM(t *testing.T) {
+	harness.Long(t, "it boots UEFI")
 	t.Parallel()
 	p := harness.NewProject(t, "secure", "workspaces: {dev: {image: @tiny@, cpus: 1, memory: 512MiB, secure_boot: true, tpm: true}}")
 	p.OK("up")

@@ -146,6 +146,7 @@ func TestOverSSH(t *testing.T) {
 }
 
 func TestOverTLS(t *testing.T) {
+	harness.Long(t, "the cluster's test has a host over TLS")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return
