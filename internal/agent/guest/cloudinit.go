@@ -12,8 +12,10 @@ import (
 
 const (
 	cloudInitRunDir = "/run/cloud-init"
-	cloudInitOutput = "/var/log/cloud-init-output.log"
-	cloudInitLog    = "/var/log/cloud-init.log"
+	// cloudInitDataDir has the files that status.json and result.json link to.
+	cloudInitDataDir = "/var/lib/cloud/data"
+	cloudInitOutput  = "/var/log/cloud-init-output.log"
+	cloudInitLog     = "/var/log/cloud-init.log"
 
 	// cloudInitBanner starts each boot's part of both logs.
 	cloudInitBanner = "running 'init-local'"

@@ -85,8 +85,17 @@ func watchCloudInit(ctx context.Context, m *machine, p *progress, settings proto
 	w.output.emit, w.output.noise = w.noteLine, "ci-info: "
 	go func() {
 		defer close(w.stopped)
+		// Polling takes a tenth of an emulated CPU, so it is left to follow the output.
+		changed, stop := m.watchFolders(cloudInitRunDir, cloudInitDataDir)
+		defer stop()
+		if changed != nil {
+			poll *= 10
+		}
 		for !w.look() {
-			if !sleep(ctx, poll) {
+			select {
+			case <-changed:
+			case <-time.After(poll):
+			case <-ctx.Done():
 				w.lookLast()
 				return
 			}
