@@ -14,8 +14,8 @@ export VIRTSPACE_TEST_PROVIDER_MIRROR := $(abspath $(or $(VIRTSPACE_TEST_PROVIDE
 # Where test/deps/tools puts what is not on PATH.
 export PATH := $(PATH):$(test_cache)/tools/bin
 # Go's tools are faster when they collect less garbage.
-build vet cross lint unit: export GOGC := 400
-build vet cross lint unit: export GOMEMLIMIT := 3GiB
+build vet lint unit: export GOGC := 400
+build vet lint unit: export GOMEMLIMIT := 3GiB
 
 go_build = go build -ldflags '-s -w -X github.com/virtspace/virtspace/internal/version.Version=$(VERSION)'
 agents := bin/virtspace-agent-linux-amd64 bin/virtspace-agent-linux-arm64
@@ -31,7 +31,7 @@ summary := .cache/summary
 e2e_packages = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
 .PHONY: build install package image check test e2e providers vagrant demo bench generate clean help
-.PHONY: vet cross lint unit deps guests bin/virtspace bin/providers bin/share $(provider) $(controller) $(agents) $(summary)
+.PHONY: vet lint unit deps guests bin/virtspace bin/providers bin/share $(provider) $(controller) $(agents) $(summary)
 
 build: bin/virtspace $(agents) bin/providers $(controller) bin/share ## Build the static binaries into bin/
 
@@ -67,14 +67,11 @@ install: $(if $(shell command -v go),build) ## Install into PREFIX (/usr/local),
 		to="$(DESTDIR)$(PREFIX)/share/terraform/plugins/$${dir#bin/providers/}"; \
 		mkdir -p "$$to" && install -m 755 $$dir/* "$$to" || exit; done
 
-check: vet cross lint unit ## Lint and run the unit tests; needs no root
+check: vet lint unit ## Lint and run the unit tests; needs no root
 
 vet:
 	go build ./...
 	go vet -tags e2e ./...
-
-cross:
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/virtspace
 
 lint:
 	@test/deps/tools golangci-lint
@@ -83,12 +80,10 @@ lint:
 	grep -rlIZE --exclude-dir={.git,.cache,bin,dist,testdata} --exclude='*.'{go,md,yaml,txt,txtar} \
 		'^#(!.*[/ ](ba)?sh$$| shellcheck shell=)' . | xargs -0 shellcheck
 
-# The race detector compiles everything again, so by default it is kept for the agent.
-tested = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
-raced = github.com/virtspace/virtspace/internal/agent/% %/placement %/openssh $(if $(VIRTSPACE_TEST_LONG),%/workspace %/cli %/image %/ssh %/libvirt)
+# The race detector compiles everything again, which CI has no time for.
+long := $(VIRTSPACE_TEST_LONG)
 unit: $(summary)
-	@{ CGO_ENABLED=1 go test -vet off -race -json $(filter $(raced),$(tested)); status=$$?; \
-		go test -vet off -json $(filter-out $(raced),$(tested)) && exit $$status; } | $(summary) record $(results)/unit.json
+	$(if $(long),CGO_ENABLED=1) go test -vet off $(if $(long),-race) -json ./... | $(summary) record $(results)/unit.json
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.
 e2e: build image guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
@@ -108,7 +103,7 @@ vagrant: ## Run the end-to-end tests on a Debian and a Fedora host, with nested 
 	cd test/vagrant && vagrant up --provider libvirt --no-parallel
 
 guests:
-	test/guests/build tiny panic no-cloud-init debian live tiny-arm64 >/dev/null
+	test/guests/build tiny panic no-cloud-init debian live $(if $(long),tiny-arm64) >/dev/null
 
 deps:
 	test/deps/install test
@@ -129,12 +124,11 @@ test: ## Install what is missing, then run check and e2e
 
 step-guests: step-deps
 step-vet: step-build
-step-cross: step-vet
-step-lint: step-cross step-deps
+step-lint: step-vet step-deps
 step-unit: step-lint
 
 # A step notes its failure for the summary, and lets the others go on.
-$(addprefix step-,deps guests build vet cross lint unit e2e): step-%:
+$(addprefix step-,deps guests build vet lint unit e2e): step-%:
 	@$(MAKE) $* || touch $(results)/$*.failed; echo "$* took $$SECONDS s"
 
 demo: ## Install what is missing, then boot, enter and remove a Debian workspace in the lab

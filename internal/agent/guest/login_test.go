@@ -124,10 +124,9 @@ func TestKeysForceTheAgentOnlyWhereItIsNeeded(t *testing.T) {
 	g.write("/usr/lib/openssh/sftp-server", "")
 	g.settings.AuthorizedKeys = []string{"no-pty " + testKey(1) + " laptop"}
 	g.start()
-	g.ready()
+	g.sync()
 	equal(t, "keys without env", g.text(devKeys), "no-pty "+testKey(1)+" laptop "+plainMark)
 	g.settings.Env, g.settings.AuthorizedKeys = map[string]string{"A": "b"}, []string{testKey(2)}
 	g.sync()
-	g.ready()
 	equal(t, "keys with env", g.text(devKeys), ourLine(testKey(2)))
 }

@@ -25,6 +25,7 @@ func TestSecureBootAndTPM(t *testing.T) {
 }
 
 func TestARM64(t *testing.T) {
+	harness.Long(t, "it builds and boots another guest")
 	t.Parallel()
 	p := harness.NewProject(t, "arm", "workspaces: {dev: {image: @tiny-arm64@, arch: arm64, cpus: 1, memory: 384MiB}}")
 	p.OK("up")

@@ -43,3 +43,10 @@ func TestWhatIsInstalledWorksWithoutTheCheckout(t *testing.T) {
 		})
 	}
 }
+
+func TestTheCLIBuildsForMacOS(t *testing.T) {
+	harness.Long(t, "it compiles everything again")
+	program := filepath.Join(t.TempDir(), "virtspace")
+	harness.Sh(t, `GOOS=darwin GOARCH=arm64 go -C "$1" build -o "$2" ./cmd/virtspace`, harness.Root(), program)
+	harness.Exec(t, "go", "version", "-m", program).OK(t, "GOOS=darwin")
+}

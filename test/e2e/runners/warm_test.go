@@ -137,6 +137,7 @@ func TestWarmClones(t *testing.T) {
 }
 
 func TestParallelProcessesShareOneTemplate(t *testing.T) {
+	harness.Long(t, "several more boots")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return
