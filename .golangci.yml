@@ -3,6 +3,7 @@ run:
   build-tags: [e2e]
 linters:
   default: standard
+  disable: [govet] # `make vet` runs it
   enable: [bodyclose, depguard, errorlint, forbidigo, gocritic, misspell, nilerr, revive, unconvert, unparam, usestdlibvars]
   settings:
     forbidigo:

@@ -10,7 +10,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false -gcflags=all=-dwarf=false $(filter-out -trimpath -buildvcs=% -gcflags=%,$(GOFLAGS))
 export VIRTSPACE_TEST_BIN := $(CURDIR)/bin/virtspace
 test_cache := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/virtspace-test
-export VIRTSPACE_TEST_PROVIDER_MIRROR := $(abspath $(or $(VIRTSPACE_TEST_PROVIDER_MIRROR),$(test_cache)/providers))
+mirror := $(abspath $(or $(VIRTSPACE_TEST_PROVIDER_MIRROR),$(test_cache)/providers))
 # Where test/deps/tools puts what is not on PATH.
 export PATH := $(PATH):$(test_cache)/tools/bin
 # Go's tools are faster when they collect less garbage.
@@ -80,21 +80,23 @@ lint:
 	grep -rlIZE --exclude-dir={.git,.cache,bin,dist,testdata} --exclude='*.'{go,md,yaml,txt,txtar} \
 		'^#(!.*[/ ](ba)?sh$$| shellcheck shell=)' . | xargs -0 shellcheck
 
-# The race detector compiles everything again, which CI has no time for.
-long := $(VIRTSPACE_TEST_LONG)
+# The race detector would compile all of Kubernetes again, for tests that start no goroutine.
+tested = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+unraced = %/kube/controller %/kube/link %/test/docs %/test/summary
 unit: $(summary)
-	$(if $(long),CGO_ENABLED=1) go test -vet off $(if $(long),-race) -json ./... | $(summary) record $(results)/unit.json
+	@{ CGO_ENABLED=1 go test -vet off -race -json $(filter-out $(unraced),$(tested)); raced=$$?; \
+		go test -vet off -json $(filter $(unraced),$(tested)) && exit $$raced; } | $(summary) record $(results)/unit.json
 
 # Go compiles each package outside the lab, and runs it in a lab of its own.
-e2e: build image guests $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
-	go test -vet off -tags e2e -json -count 1 -p 2 -parallel 2 -timeout 45m -run "$$RUN" \
+e2e: build image guests providers $(summary) ## Run the end-to-end tests in the lab; RUN=REGEXP and PACKAGES=DIRS pick some
+	VIRTSPACE_TEST_PROVIDER_MIRROR='$(mirror)' go test -vet off -tags e2e -json -count 1 -p 2 -parallel 2 -timeout 45m -run "$$RUN" \
 		-exec "'$(CURDIR)/test/lab/run'" $(or $(PACKAGES),$(e2e_packages)) | \
 		$(summary) record -each $(results)/e2e.json
 export RUN := $(value RUN)
 
-providers: ## Get the libvirt and Coder providers from their registries, for the tests that need them
-	@test/deps/install test
-	test/deps/providers '$(VIRTSPACE_TEST_PROVIDER_MIRROR)'
+# Without a mirror of the user's, one is filled from the registries.
+providers:
+	$(if $(VIRTSPACE_TEST_PROVIDER_MIRROR),,test/deps/providers '$(mirror)' || echo 'Note: the tests with the libvirt and Coder providers will skip.')
 
 vagrant: ## Run the end-to-end tests on a Debian and a Fedora host, with nested KVM; needs vagrant-libvirt
 	@test/deps/install test
@@ -103,7 +105,7 @@ vagrant: ## Run the end-to-end tests on a Debian and a Fedora host, with nested 
 	cd test/vagrant && vagrant up --provider libvirt --no-parallel
 
 guests:
-	test/guests/build tiny panic no-cloud-init debian live $(if $(long),tiny-arm64) >/dev/null
+	test/guests/build tiny panic no-cloud-init debian live $(if $(VIRTSPACE_TEST_LONG),tiny-arm64) >/dev/null
 
 deps:
 	test/deps/install test

@@ -18,7 +18,6 @@ jobs:
           echo 'KERNEL=="kvm", MODE="0666"' | sudo tee /etc/udev/rules.d/99-kvm.rules
           sudo udevadm control --reload-rules && sudo udevadm trigger --name-match=kvm
           chmod o+x "$HOME"
-      - run: make providers
       - run: make test
   package:
     runs-on: ubuntu-24.04

@@ -8,14 +8,14 @@ import (
 	"testing"
 )
 
-// ProviderMirror returns the mirror from `make providers`, and skips the test unless it has the providers.
+// ProviderMirror returns the mirror that `make e2e` passes, and skips the test unless it has the providers.
 func ProviderMirror(t testing.TB, sources ...string) string {
 	t.Helper()
 	const variable = "VIRTSPACE_TEST_PROVIDER_MIRROR"
 	mirror := os.Getenv(variable)
 	for _, source := range sources {
 		if found, _ := filepath.Glob(filepath.Join(mirror, "*", source)); mirror == "" || len(found) == 0 {
-			t.Skipf("NOT TESTED WITH THE REAL PROVIDER: %s is missing; run `make providers`, or set %s to a filesystem mirror", source, variable)
+			t.Skipf("NOT TESTED WITH THE REAL PROVIDER: %s could not be had; set %s to a filesystem mirror that has it", source, variable)
 		}
 	}
 	return mirror

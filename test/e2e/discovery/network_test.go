@@ -51,6 +51,7 @@ workspaces:
 }
 
 func TestTheOperatorsOwnNetworkAndISO(t *testing.T) {
+	harness.Long(t, "another boot of the live guest")
 	t.Parallel()
 	manifest := func(hosts string) string {
 		return `

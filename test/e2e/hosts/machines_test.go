@@ -62,6 +62,7 @@ func TestWhatTheHostCannotRunFailsEarly(t *testing.T) {
 }
 
 func TestMachineOnWhatTheHostHasAlready(t *testing.T) {
+	harness.Long(t, "several more boots")
 	t.Parallel()
 	harness.RequireLab(t)
 	pool, shared, readOnly := publicDir(t), filepath.Join(publicDir(t), "my <code>"), publicDir(t)

@@ -156,6 +156,7 @@ func TestHandWrittenDomain(t *testing.T) {
 
 // TestWorkspace waits as an export does: by the metadata, with no token.
 func TestWorkspace(t *testing.T) {
+	harness.Long(t, "another boot, under each engine")
 	t.Parallel()
 	findEngine(t, "tofu")
 	p := harness.NewProject(t, "provided", `workspaces:
