@@ -41,11 +41,11 @@ type item struct {
 // Run copies as `cp -R` does, keeping modes, times and symbolic links.
 func (c Copy) Run(ctx context.Context, client *ssh.Client) error {
 	defer context.AfterFunc(ctx, func() { client.Close() })()
-	remote, err := sftp.NewClient(client, sftp.UseConcurrentWrites(true))
+	remote, end, err := openSFTP(client)
 	if err != nil {
 		return fmt.Errorf("the guest serves no SFTP: %w", err)
 	}
-	defer remote.Close()
+	defer end()
 	var from, to fileSystem = guestFiles{remote}, localFiles{}
 	if c.Upload {
 		from, to = to, from

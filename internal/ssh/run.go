@@ -28,7 +28,7 @@ type Command struct {
 func Run(ctx context.Context, client *ssh.Client, command Command) (int, error) {
 	session, err := client.NewSession()
 	if err != nil {
-		return 0, err
+		return 0, notStarted(err)
 	}
 	defer session.Close()
 	session.Stdout, session.Stderr = command.Stdout, command.Stderr
@@ -39,7 +39,7 @@ func Run(ctx context.Context, client *ssh.Client, command Command) (int, error) 
 	if command.Terminal {
 		restore, err := attachTerminal(session, command.Stdin)
 		if err != nil {
-			return 0, err
+			return 0, notStarted(err)
 		}
 		defer restore()
 	}
@@ -49,7 +49,7 @@ func Run(ctx context.Context, client *ssh.Client, command Command) (int, error) 
 		err = session.Start(command.Line)
 	}
 	if err != nil {
-		return 0, err
+		return 0, notStarted(err)
 	}
 	go func() {
 		if command.Stdin != nil {
@@ -72,6 +72,13 @@ func Run(ctx context.Context, client *ssh.Client, command Command) (int, error) 
 		return 0, fmt.Errorf("the connection ended before the command did: %w", err)
 	}
 	return 0, nil
+}
+
+func notStarted(err error) error {
+	if errors.Is(err, io.EOF) {
+		err = errors.New("it closed the session")
+	}
+	return fmt.Errorf("the guest's SSH server did not start the command: %w", err)
 }
 
 // attachTerminal mirrors the user's terminal, if stdin is one.

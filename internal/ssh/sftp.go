@@ -1,0 +1,52 @@
+package ssh
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+)
+
+// sftpEndTimeout is how long the guest's SFTP server may take to exit.
+const sftpEndTimeout = 10 * time.Second
+
+// openSFTP's end returns once the guest's server is gone. sftp.Client.Close does not wait
+// for that, and when it happens Dropbear before 2024.86 closes any session that is just opening.
+func openSFTP(client *ssh.Client) (remote *sftp.Client, end func(), err error) {
+	channel, requests, err := client.OpenChannel("session", nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	ended := make(chan struct{})
+	go func() {
+		ssh.DiscardRequests(requests)
+		close(ended)
+	}()
+	go func() { _, _ = io.Copy(io.Discard, channel.Stderr()) }() // unread, it would use up the window
+	started, err := channel.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"sftp"}))
+	if err == nil && !started {
+		err = errors.New("its SSH server refused the subsystem")
+	}
+	if err == nil {
+		remote, err = sftp.NewClientPipe(channel, inputOf{channel}, sftp.UseConcurrentWrites(true))
+	}
+	if err != nil {
+		channel.Close()
+		return nil, nil, err
+	}
+	return remote, func() {
+		defer channel.Close()
+		go remote.Close() // it too waits for the guest
+		select {
+		case <-ended:
+		case <-time.After(sftpEndTimeout):
+		}
+	}, nil
+}
+
+// inputOf closes only the session's input.
+type inputOf struct{ ssh.Channel }
+
+func (i inputOf) Close() error { return i.CloseWrite() }
