@@ -13,7 +13,7 @@ import (
 const sftpEndTimeout = 10 * time.Second
 
 // openSFTP's end returns once the guest's server is gone. sftp.Client.Close does not wait
-// for that, and when it happens Dropbear before 2024.86 closes any session that is just opening.
+// for that, and when it happens Dropbear 2022.83 closes any session that is just opening.
 func openSFTP(client *ssh.Client) (remote *sftp.Client, end func(), err error) {
 	channel, requests, err := client.OpenChannel("session", nil)
 	if err != nil {
