@@ -28,7 +28,8 @@ provider_dirs = $(addsuffix /virtspace/virtspace/$(provider_version)/$(shell go 
 generated_sum := internal/kube/api/generated.sum
 results := .cache/results
 summary := .cache/summary
-e2e_packages = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
+# The packages that work through one long test go first, so that no core idles at the end.
+e2e_packages = ./test/e2e/kubernetes/ ./test/e2e/runners/ ./test/e2e/provider/ $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
 .PHONY: build install package image check test e2e providers vagrant demo bench generate clean help
 .PHONY: vet lint unit deps guests bin/virtspace bin/providers bin/share $(provider) $(controller) $(agents) $(summary)
@@ -142,7 +143,7 @@ bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; 
 	@test/deps/install bench
 	@$(MAKE) build
 	go build -o .cache/bench ./test/bench
-	test/guests/build tiny debian >/dev/null
+	test/guests/build tiny debian-aslr >/dev/null
 	status=0; for name in $(or $(ONLY),fleet boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
 
 generate: ## Rewrite the JSON Schema, the references and the Kubernetes definitions

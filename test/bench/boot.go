@@ -16,8 +16,10 @@ func init() {
 // bootRuns is fixed, since each run takes minutes under emulation.
 const bootRuns = 3
 
+const debianGuest = "debian-aslr"
+
 func (b *bench) debianProject(name, keys string) (project, error) {
-	image, err := guest("debian")
+	image, err := guest(debianGuest)
 	if err != nil {
 		return project{}, err
 	}
@@ -53,7 +55,7 @@ func warmAlone(b *bench) error {
 
 // boot takes each tool in turn from nothing to a command over SSH with cloud-init done.
 func boot(b *bench) error {
-	image, err := guest("debian")
+	image, err := guest(debianGuest)
 	if err != nil {
 		return err
 	}

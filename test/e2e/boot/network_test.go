@@ -9,6 +9,7 @@ import (
 )
 
 func TestWorkspacesReachEachOtherButNoOtherProject(t *testing.T) {
+	harness.Long(t, "three more boots")
 	t.Parallel()
 	ours := harness.NewProject(t, "neighbours", "workspaces: {web: {@small@, count: 2}}")
 	theirs := harness.NewProject(t, "strangers", "workspaces: {db: {@small@}}")

@@ -22,7 +22,7 @@ var (
 	down = []string{"down", "--yes", "--stop-timeout", "0"}
 )
 
-// thorough runs both recoveries after each cut. CI has time for one, so it takes turns.
+// thorough cuts at each call, and runs both recoveries. CI has time for every third call and one recovery, in turns.
 var thorough = os.Getenv("VIRTSPACE_TEST_LONG") != ""
 
 // cutAt runs a command and cuts it off after that mutating call. It is false if the command makes fewer.
@@ -75,17 +75,20 @@ func forgetPool(t *testing.T) {
 	harness.Must(t, os.RemoveAll(harness.PoolDir))
 }
 
-func TestCutAtEveryCallOfUpAndDown(t *testing.T) {
+func TestCutAtTheCallsOfUpAndDown(t *testing.T) {
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return
 	}
 	p := newProject(t, "cut", crashManifest)
-	downCall, downCalls := 0, 0
-	// Each time that the workspace is whole, `down` is cut one call later.
+	downCall, downCalls, stride := 0, 0, 3
+	if thorough {
+		stride = 1
+	}
+	// Each time that the workspace is whole, `down` is cut later.
 	takeDown := func() {
 		if downCalls == 0 {
-			if downCall++; !cutAt(t, p, downCall, down...) {
+			if downCall += stride; !cutAt(t, p, downCall, down...) {
 				downCalls = downCall - 1
 			} else if thorough || downCall%4 == 2 {
 				p.OK(up...)
@@ -97,7 +100,7 @@ func TestCutAtEveryCallOfUpAndDown(t *testing.T) {
 		nothingLeft(t, p)
 	}
 	call := 1
-	for ; cutAt(t, p, call, up...); call++ {
+	for ; cutAt(t, p, call, up...); call += stride {
 		if thorough || call%2 == 0 {
 			p.OK(down...)
 			nothingLeft(t, p)

@@ -104,6 +104,7 @@ func (l *laptop) dailyWork() {
 }
 
 func TestOverSSH(t *testing.T) {
+	harness.Long(t, "the cluster's test has a host over SSH")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return

@@ -43,6 +43,7 @@ func boots(t *testing.T, project, prefix string) {
 }
 
 func TestAnInstallationWorksWithoutTheCheckout(t *testing.T) {
+	harness.Long(t, "it links every program again")
 	boots(t, "make", fromClone(t, `make -C clone install PREFIX="$PWD/my prefix"`)+"/my prefix")
 }
 

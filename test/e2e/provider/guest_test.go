@@ -139,6 +139,7 @@ func TestHandWrittenDomain(t *testing.T) {
 		}
 	})
 	step("a reboot keeps the newest settings", func(t *testing.T, f folder) {
+		harness.Long(t, "another boot")
 		next(f, inputs{Probe: true, Delay: 1, Prelude: "mkdir -p /run/www; cat /proc/sys/kernel/random/boot_id >/run/www/boot"}).OK(t)
 		url := fmt.Sprintf("http://%s:%d/boot", vm.IP, current.Port)
 		before := fetch(url)

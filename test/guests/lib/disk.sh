@@ -7,6 +7,8 @@ export MTOOLS_SKIP_CHECK=1
 # Each of these spares an emulated CPU some work at boot.
 quick_boot="quiet mitigations=off cryptomgr.notests no_timer_check tsc=reliable audit=0"
 quick_boot+=" init_on_alloc=0 nokaslr no5lvl nowatchdog i8042.nopnp i8042.noaux rcupdate.rcu_expedited=1"
+# With random addresses, QEMU translates libc again for each program.
+quick_boot+=" norandmaps"
 
 serial_console() { if [[ $arch == arm64 ]]; then echo ttyAMA0; else echo ttyS0; fi; }
 
