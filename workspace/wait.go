@@ -72,6 +72,8 @@ type waiter struct {
 	// setClock and accept are requests to make once the agent answers.
 	setClock, accept bool
 	justStarted      bool
+	// readsSettings spares the first sync: a new clone is doing that work already.
+	readsSettings bool
 	// outsider is nil unless another tool manages the domain.
 	outsider outsider
 	// opened, if set, is the channel for the first turn.
@@ -223,7 +225,9 @@ func (w *waiter) makeRequests(call func(protocol.Request) error) error {
 		}
 		w.setClock = false
 	}
-	if w.syncedBoot != w.status.BootID || w.status.SettingsHash != w.m.SettingsHash() {
+	if w.readsSettings {
+		w.readsSettings, w.syncedBoot = false, w.status.BootID
+	} else if w.syncedBoot != w.status.BootID || w.status.SettingsHash != w.m.SettingsHash() {
 		if err := call(protocol.Request{Op: protocol.OpSync}); err != nil {
 			return err
 		}

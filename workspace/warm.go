@@ -247,7 +247,7 @@ func (w *warmer) runClone(ctx context.Context, m *machine, record layout.Record,
 	defer stop(nil)
 	giveUp := time.AfterFunc(identityTimeout, func() { stop(fmt.Errorf("the clone had no identity after %s", identityTimeout)) })
 	defer giveUp.Stop()
-	waiter.setClock = true
+	waiter.setClock, waiter.readsSettings = true, true
 	waiter.observe = func(status *protocol.Status) {
 		stage := status.Stage
 		if status.Failure != nil {

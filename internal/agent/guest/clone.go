@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +44,7 @@ func (m *machine) becomeClone(ctx context.Context, settings protocol.Settings) e
 		{"set the clock", func() error { return m.kernel.setClock(m.bestTime(clone.UnixMillis)) }},
 		{"renew the machine's ids", func() error { return m.renewIDs(clone.UUID, &later) }},
 		{"set the host name", func() error { return m.rename(saved.Hostname, settings.Hostname, clone.Domain) }},
-		{"make a host key", func() error { return m.renewHostKey(saved.Dropbear) }},
+		{"make a host key", func() error { return m.renewHostKey(saved) }},
 		{"rewrite the network's configuration", func() error { return m.rewriteMAC(saved.Card.MAC, clone.MAC) }},
 		{"adopt the template's records", func() error { return m.adoptRecords(saved.InstanceID, settings.InstanceID) }},
 		{"bring the network up", func() error { return m.plugCard(ctx, saved.Card, *clone, &later) }},
@@ -55,6 +56,7 @@ func (m *machine) becomeClone(ctx context.Context, settings protocol.Settings) e
 	go func() {
 		unix.Sync() // once, and beside the next stages: each flush waits for the host's disk
 		if sleep(ctx, laterDelay) {
+			debug.SetGCPercent(gcPercent)
 			for _, work := range later {
 				_ = work() // the guest works without them, and its next boot starts them anyway
 			}
@@ -161,16 +163,16 @@ func (m *machine) edit(name string, change func(string) string) error {
 	return err
 }
 
-func (m *machine) renewHostKey(dropbear []string) error {
+func (m *machine) renewHostKey(saved template) error {
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return err
 	}
-	if dropbear != nil {
+	if saved.Dropbear != nil {
 		if err := os.WriteFile(m.path("/etc/dropbear/dropbear_ed25519_host_key"), dropbearKeyFile(private), 0o600); err != nil {
 			return err
 		}
-		return m.respawn(dropbear)
+		return m.respawn(saved.Dropbear)
 	}
 	if m.findTool("sshd") == "" {
 		return nil
@@ -188,8 +190,7 @@ func (m *machine) renewHostKey(dropbear []string) error {
 		return err
 	}
 	m.relabel("/etc/ssh")
-	// Up to 9.7 each connection reads the key itself. Since then the listener hands it over.
-	if len(m.glob("/usr/lib*/*/sshd-session")) > 0 && len(m.processes("sshd")) > 0 {
+	if saved.RestartSSH {
 		return m.restartSSH()
 	}
 	return nil

@@ -121,8 +121,11 @@ func (m *machine) disks() []disk {
 	var disks []disk
 	table := m.mountTable()
 	for _, block := range m.glob("/sys/block/vd*") {
+		if m.text(block+"/ro") == "1" {
+			continue
+		}
 		serial := m.text(block + "/serial")
-		if m.text(block+"/ro") == "1" || isOwnVolume(serial) {
+		if isOwnVolume(serial) {
 			continue
 		}
 		name := path.Base(block)

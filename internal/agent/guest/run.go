@@ -16,6 +16,9 @@ import (
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
+// gcPercent is low since the heap's floor scales with it, and guests are small.
+const gcPercent = 50
+
 // Run is the agent. It returns after SIGTERM.
 func Run() error {
 	executable, err := os.Executable()
@@ -27,7 +30,7 @@ func Run() error {
 		return fmt.Errorf("this machine is not a workspace: no disk has the serial %s", protocol.SerialTools)
 	}
 	unix.Umask(0o022)
-	debug.SetGCPercent(50) // the heap's floor scales with it, and guests are small
+	debug.SetGCPercent(gcPercent)
 	lock, err := m.lock()
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,8 @@ import (
 
 // diskBySerial returns the device file of a virtio disk.
 func (m *machine) diskBySerial(serial string) (string, bool) {
-	for _, block := range m.glob("/sys/block/vd*") {
+	// Each serial is a request to the host, and our own disks come last.
+	for _, block := range slices.Backward(m.glob("/sys/block/vd*")) {
 		if device := "/dev/" + path.Base(block); m.text(block+"/serial") == serial && m.exists(device) {
 			return device, true
 		}

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +31,8 @@ type template struct {
 	Card       savedCard `json:"card"`
 	// Dropbear is the command line of an SSH server that holds its key in memory.
 	Dropbear []string `json:"dropbear,omitempty"`
+	// RestartSSH is set for OpenSSH 9.8 and later, whose listener hands the key to each connection.
+	RestartSSH bool `json:"restart_ssh,omitempty"`
 }
 
 // serveAsTemplate takes away what must not be shared, and then waits to wake up as a clone.
@@ -60,6 +64,7 @@ func (m *machine) prepareTemplate(ctx context.Context, settings protocol.Setting
 		saved.Dropbear = servers[0].argv
 		stopProcesses(servers)
 	}
+	saved.RestartSSH = len(m.glob("/usr/lib*/*/sshd-session")) > 0 && len(m.processes("sshd")) > 0
 	for _, pattern := range slices.Concat(hostKeyPatterns, leasePatterns, seedPatterns) {
 		for _, name := range m.glob(pattern) {
 			err = errors.Join(err, shred(m.path(name)))
@@ -70,6 +75,9 @@ func (m *machine) prepareTemplate(ctx context.Context, settings protocol.Setting
 	}
 	// The first use builds tables, which every clone would build again for its host key.
 	_ = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	// Or the collector would run while a clone gets its identity.
+	debug.SetGCPercent(8 * gcPercent)
+	runtime.GC()
 	unix.Sync()
 	return saveRecord(m, templateFile, "", saved)
 }
