@@ -29,7 +29,7 @@ generated_sum := internal/kube/api/generated.sum
 results := .cache/results
 summary := .cache/summary
 # The packages that work through one long test go first, so that no core idles at the end.
-e2e_packages = ./test/e2e/kubernetes/ ./test/e2e/runners/ ./test/e2e/provider/ $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
+e2e_packages = $(addprefix ./test/e2e/,kubernetes/ provider/ boot/ discovery/ runners/) $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
 .PHONY: build install package image check test e2e providers vagrant demo bench generate clean help
 .PHONY: vet lint unit deps guests bin/virtspace bin/providers bin/share $(provider) $(controller) $(agents) $(summary)
@@ -72,7 +72,7 @@ check: vet lint unit ## Lint and run the unit tests; needs no root
 
 vet:
 	go build ./...
-	go vet -tags e2e ./...
+	VET=$$(go tool -n vet) go vet -vettool "$(CURDIR)/test/vet" -tags e2e ./...
 
 lint:
 	@test/deps/tools golangci-lint
@@ -81,9 +81,9 @@ lint:
 	grep -rlIZE --exclude-dir={.git,.cache,bin,dist,testdata} --exclude='*.'{go,md,yaml,txt,txtar} \
 		'^#(!.*[/ ](ba)?sh$$| shellcheck shell=)' . | xargs -0 shellcheck
 
-# The race detector would compile all of Kubernetes again, for tests that start no goroutine.
+# These start no goroutine. The race detector would slow their property tests, and compile all of Kubernetes again.
 tested = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
-unraced = %/kube/controller %/kube/link %/test/docs %/test/summary
+unraced = %/spec %/layout %/isobuilder %/internal/terraform %/kube/controller %/kube/link %/test/docs %/test/summary
 unit: $(summary)
 	@{ CGO_ENABLED=1 go test -vet off -race -json $(filter-out $(unraced),$(tested)); raced=$$?; \
 		go test -vet off -json $(filter $(unraced),$(tested)) && exit $$raced; } | $(summary) record $(results)/unit.json

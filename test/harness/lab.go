@@ -12,12 +12,13 @@ import (
 	"testing"
 )
 
-// RequireLab stops a test that would otherwise reach this machine's own libvirt.
+// RequireLab stops a test that would otherwise reach this machine's own libvirt, or that begins too late.
 func RequireLab(t testing.TB) {
 	t.Helper()
 	if os.Getenv("VIRTSPACE_LAB") != "1" {
 		t.Fatal("end-to-end tests run only in the lab: use `make e2e`")
 	}
+	skipIfLate(t)
 }
 
 // Root is the repository's folder.
@@ -69,7 +70,7 @@ func OwnLab(t *testing.T, env ...string) (inside bool) {
 		t.Skip("it needs a daemon of its own, and this run uses the host's")
 	}
 	command := exec.Command(filepath.Join(Root(), "test", "lab", "run"), os.Args[0], "-test.v", "-test.run", "^"+regexp.QuoteMeta(t.Name())+"$")
-	command.Env = append(append(os.Environ(), marker+"="+t.Name()), env...)
+	command.Env = append(append(os.Environ(), marker+"="+t.Name(), deadlineVariable+"="), env...)
 	output, err := command.CombinedOutput()
 	// The prefix keeps `go test -json` from reading the inner run as this one's.
 	text := "\n> " + strings.ReplaceAll(strings.TrimSpace(string(output)), "\n", "\n> ")
