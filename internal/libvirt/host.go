@@ -121,7 +121,7 @@ func (h *Host) borrow(ctx context.Context) (*connection, error) {
 	defer cancel()
 	socket, err := h.transport.dial(dialCtx)
 	if err == nil {
-		conn := &connection{rpc.NewWithDialer(dialers.NewAlreadyConnected(socket)), socket}
+		conn := &connection{rpc.NewWithDialer(dialers.NewAlreadyConnected(inOrder(socket))), socket}
 		err = conn.run(dialCtx, func(l *rpc.Libvirt) error { return l.ConnectToURI(h.transport.driverURI()) })
 		if err == nil {
 			return conn, nil
