@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+
+	"github.com/digitalocean/go-libvirt/socket"
 )
 
 // From libvirt's virnetprotocol.x.
@@ -15,9 +17,6 @@ const (
 	headerBytes                            = 28
 	typeOffset, serialOffset, statusOffset = 16, 20, 24
 	maxPacketBytes                         = 32<<20 + 4
-
-	typeReply, typeStream    = 1, 3
-	statusOK, statusContinue = 0, 2
 )
 
 // orderedConn gives the RPC client a call's reply, then its stream, then nothing more.
@@ -58,7 +57,7 @@ func (c *orderedConn) receive() error {
 	}
 	target := io.Writer(&c.ready)
 	switch {
-	case kind != typeStream:
+	case kind != socket.Stream:
 	case serial-c.replied > 0:
 		target = &c.held
 	case serial != c.replied || !c.admit(header):
@@ -71,8 +70,8 @@ func (c *orderedConn) receive() error {
 	if c.held.Len() > maxPacketBytes {
 		return fmt.Errorf("the server sent more than %d MiB without a reply", maxPacketBytes>>20)
 	}
-	if kind == typeReply {
-		c.replied, c.over = serial, status != statusOK
+	if kind == socket.Reply {
+		c.replied, c.over = serial, status != socket.StatusOK
 		for c.held.Len() > 0 {
 			if packet := c.held.Next(int(field(c.held.Bytes(), 0))); c.admit(packet) {
 				c.ready.Write(packet)
@@ -87,7 +86,7 @@ func (c *orderedConn) admit(header []byte) bool {
 	if c.over {
 		return false
 	}
-	c.over = field(header, statusOffset) != statusContinue || field(header, 0) == headerBytes
+	c.over = field(header, statusOffset) != socket.StatusContinue || field(header, 0) == headerBytes
 	return true
 }
 

@@ -8,13 +8,15 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/digitalocean/go-libvirt/socket"
 )
 
 // packets encodes words such as "2data=x": a serial, what the packet is, and its payload.
 func packets(words string) (stream []byte) {
 	kinds := map[string][2]int{
-		"reply": {typeReply, statusOK}, "refusal": {typeReply, 1}, "event": {2, statusOK},
-		"data": {typeStream, statusContinue}, "end": {typeStream, statusOK}, "abort": {typeStream, 1},
+		"reply": {socket.Reply, socket.StatusOK}, "refusal": {socket.Reply, socket.StatusError}, "event": {socket.Message, socket.StatusOK},
+		"data": {socket.Stream, socket.StatusContinue}, "end": {socket.Stream, socket.StatusOK}, "abort": {socket.Stream, socket.StatusError},
 	}
 	for word := range strings.FieldsSeq(words) {
 		name, payload, _ := strings.Cut(word[1:], "=")
