@@ -43,7 +43,7 @@ func (h *Host) Lock(ctx context.Context, name string, waiting func(holder string
 		if err := h.AwaitUnlocked(ctx, name, waiting); err != nil {
 			return nil, nil, err
 		}
-		console, err := h.tryLock(ctx, name)
+		console, destroy, err := h.tryLock(ctx, name)
 		if errors.Is(err, errLockTaken) {
 			continue
 		}
@@ -58,7 +58,7 @@ func (h *Host) Lock(ctx context.Context, name string, waiting func(holder string
 			console.Close()
 		}()
 		return held, func() {
-			once.Do(func() {})
+			once.Do(destroy)
 			console.Close()
 		}, nil
 	}
@@ -81,22 +81,35 @@ func (h *Host) createLock(ctx context.Context, name string) (*libvirtxml.Domain,
 	return nil, nil, errors.Join(refusals...)
 }
 
-func (h *Host) tryLock(ctx context.Context, name string) (*Console, error) {
+func (h *Host) tryLock(ctx context.Context, name string) (console *Console, destroy func(), err error) {
 	domain, conn, err := h.createLock(ctx, name)
 	if lockExists(err) {
-		return nil, errLockTaken
+		return nil, nil, errLockTaken
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	console, err := conn.openConsole(ctx, domain.UUID, "", false, func(bool) {
-		// Waiting for QEMU to end would cost the caller a fifth of a second.
-		conn.socket.Close()
-	})
+	console, err = conn.openConsole(ctx, domain.UUID, "", false, func(bool) { conn.socket.Close() })
 	if errors.Is(err, ErrConsoleBusy) || hasCode(err, rpc.ErrNoDomain, rpc.ErrOperationInvalid) {
-		return nil, errLockTaken // it was taken for stale
+		return nil, nil, errLockTaken // it was taken for stale
 	}
-	return console, err
+	return console, func() { conn.beginDestroy(domain.UUID, console) }, err
+}
+
+// beginDestroy returns once the lock's QEMU has gone, which libvirt takes another
+// fifth of a second to see. Left to the closing connection, it would spend that
+// time in its event loop, and answer no client at all.
+func (c *connection) beginDestroy(id string, console *Console) {
+	answered := make(chan struct{})
+	go func() {
+		_ = c.DomainDestroy(domainRef(id)) // closing the connection destroys it too
+		close(answered)
+	}()
+	select {
+	case <-console.ended:
+	case <-answered:
+	case <-time.After(time.Second):
+	}
 }
 
 func lockExists(err error) bool {
