@@ -16,6 +16,7 @@ const usage = `this program runs inside a workspace, where virtspace installs an
 
 usage: virtspace-agent COMMAND
   run      set the guest up, and report to the host
+  grow     from a boothook, grow the root partition ahead of cloud-init
   session  start an SSH session with agent.env (the forced command of our keys)
   version  print the version`
 
@@ -24,6 +25,8 @@ func main() {
 	switch strings.Join(os.Args[1:], " ") {
 	case "run":
 		err = guest.Run()
+	case "grow":
+		err = guest.GrowEarly()
 	case "session":
 		err = session.Run()
 	case "version", "--version":

@@ -26,8 +26,8 @@ func Run() error {
 		return err
 	}
 	m := &machine{root: "/", kernel: linuxKernel{}, agentPath: executable}
-	if _, ok := m.diskBySerial(protocol.SerialTools); !ok {
-		return fmt.Errorf("this machine is not a workspace: no disk has the serial %s", protocol.SerialTools)
+	if err := m.requireWorkspace(); err != nil {
+		return err
 	}
 	unix.Umask(0o022)
 	debug.SetGCPercent(gcPercent)
@@ -53,6 +53,13 @@ func Run() error {
 	a.run()
 	stopServing()
 	console.Wait()
+	return nil
+}
+
+func (m *machine) requireWorkspace() error {
+	if _, ok := m.diskBySerial(protocol.SerialTools); !ok {
+		return fmt.Errorf("this machine is not a workspace: no disk has the serial %s", protocol.SerialTools)
+	}
 	return nil
 }
 

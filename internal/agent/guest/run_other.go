@@ -6,3 +6,6 @@ import "errors"
 
 // Run fails: workspaces are Linux guests.
 func Run() error { return errors.New("the agent runs in Linux guests only") }
+
+// GrowEarly fails as Run does.
+func GrowEarly() error { return Run() }

@@ -50,16 +50,14 @@ mount_tools() {
 install_in() {
 	agent=$1/virtspace-agent
 	[ -x "$agent" ] && cmp -s "$source" "$agent" && return 0
-	mkdir -p "$1" && cp "$source" "$agent.$$" && chmod 755 "$agent.$$" &&
-		mv -f "$agent.$$" "$agent" && return 0
+	install -D -m 755 "$source" "$agent.$$" && mv -f "$agent.$$" "$agent" && return 0
 	rm -f "$agent.$$"
 	return 1
 }
 
 start_with_systemd() {
 	# Without default dependencies it starts at once, so shutdown is named here.
-	cat >/run/systemd/system/virtspace-agent.service <<UNIT || return 1
-[Unit]
+	echo "[Unit]
 Description=virtspace agent
 DefaultDependencies=no
 IgnoreOnIsolate=yes
@@ -74,8 +72,7 @@ RestartSec=1
 KillMode=process
 OOMPolicy=continue
 TimeoutStopSec=10
-StandardError=journal+console
-UNIT
+StandardError=journal+console" >/run/systemd/system/virtspace-agent.service || return 1
 	# systemd loads a new unit on demand, and a reload takes seconds under emulation.
 	systemctl start --no-block virtspace-agent.service 2>/dev/null && return 0
 	systemctl daemon-reload && systemctl start --no-block virtspace-agent.service
@@ -93,7 +90,8 @@ start_detached() {
 	echo "$!" >"$pid_file"
 }
 
-machine=$(uname -m)
+# Builtins where they will do: each program takes a tenth of a second under emulation.
+{ read -r machine </proc/sys/kernel/arch; } 2>/dev/null || machine=$(uname -m)
 case $machine in
 x86_64) source=$tools_dir/agent-amd64 ;;
 aarch64 | arm64) source=$tools_dir/agent-arm64 ;;
@@ -108,6 +106,9 @@ mount_tools || fail "cannot mount $tools_disk: the guest's kernel needs ISO 9660
 [ -f "$source" ] || fail "the tools disk has no ${source##*/}: check that arch matches the image"
 install_in /usr/local/bin 2>/dev/null || install_in /opt/bin ||
 	fail "cannot install to /usr/local/bin or /opt/bin: the root file system is full or read-only"
+
+# What this leaves undone, cloud-init does.
+[ ! -d /var/lib/cloud/instance ] || "$agent" grow
 
 if [ -d /run/systemd/system ]; then
 	start_with_systemd || fail "systemd did not start virtspace-agent.service"
