@@ -197,8 +197,10 @@ func (w *waiter) takeTurn(ctx context.Context, session *client.Session) (string,
 		}
 		return err
 	}
-	if err := call(protocol.Request{Op: protocol.OpStatus}); err != nil {
-		return "", err
+	if !w.setClock { // that is answered with a status too
+		if err := call(protocol.Request{Op: protocol.OpStatus}); err != nil {
+			return "", err
+		}
 	}
 	if err := w.makeRequests(call); err != nil {
 		return "", err

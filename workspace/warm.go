@@ -35,7 +35,7 @@ type warmer struct {
 	// required makes it a failure if a machine cannot start warm.
 	required bool
 	hostKey  func() (string, error)
-	// addEntries must return before any guest runs. libvirt rebuilds the network's
+	// addEntries must return before any guest uses the network. libvirt rebuilds the
 	// firewall for each DHCP entry, which is best done while a restore is under way.
 	addEntries func() error
 
@@ -165,11 +165,11 @@ func (w *warmer) startClone(ctx context.Context, m *machine, want *layout.Machin
 	if err == nil {
 		err = w.restore(ctx, m, cloned, template)
 	}
-	if err := w.addEntries(); err != nil {
-		return false, err
-	}
 	if err == nil {
 		identified, err = w.runClone(ctx, m, cloned.Record, options)
+	}
+	if err := w.addEntries(); err != nil {
+		return false, err
 	}
 	if !identified && ctx.Err() == nil && !errors.Is(err, libvirt.ErrDisconnected) {
 		_ = w.deleteVolumes(ctx, template.parts) // without its memory, it is made again next time
@@ -221,7 +221,7 @@ func (w *warmer) tryRestore(ctx context.Context, m *machine, template *template,
 		}
 		if state, err := w.host.State(ctx, m.UUID()); err != nil || state != libvirt.Stopped {
 			release()
-			_ = w.addEntries() // its error is seen again before the guest runs
+			go func() { _ = w.addEntries() }() // its error is seen again before the guest is told to go on
 			return <-restored
 		}
 	}
@@ -229,6 +229,12 @@ func (w *warmer) tryRestore(ctx context.Context, m *machine, template *template,
 
 // runClone resumes a clone, and waits as for any machine, but not long for the identity.
 func (w *warmer) runClone(ctx context.Context, m *machine, record layout.Record, options WaitOptions) (identified bool, err error) {
+	// A clone leaves its card down until it is told the time, but does not wait as long as many entries take.
+	if len(w.machines) > 1 {
+		if err := w.addEntries(); err != nil {
+			return false, err
+		}
+	}
 	waiter := w.newWaiter(m, options.Timeout)
 	// QEMU looks for a client as it resumes, and after that only once a second.
 	if console, err := w.host.OpenConsole(ctx, m.UUID(), layout.AgentConsole, false); err == nil {
@@ -236,6 +242,9 @@ func (w *warmer) runClone(ctx context.Context, m *machine, record layout.Record,
 		defer waiter.closeOpened()
 	}
 	if err := w.host.Start(ctx, m.UUID()); err != nil {
+		return false, err
+	}
+	if err := w.addEntries(); err != nil {
 		return false, err
 	}
 	// From here on the guest needs no host to finish.

@@ -52,6 +52,7 @@ func CloneHead(head []byte, definition *libvirtxml.Domain) (cloned []byte, domai
 	}
 	domain := clone(definition)
 	domain.CPU = saved.CPU // the guest runs on the exact model that was chosen at its boot
+	skipFeatureQueries(domain)
 	if domainXML, err = domain.Marshal(); err != nil {
 		return nil, "", err
 	}
@@ -65,4 +66,13 @@ func CloneHead(head []byte, definition *libvirtxml.Domain) (cloned []byte, domai
 		return nil, "", errors.New("its header has no room for this domain")
 	}
 	return append(cloned, make([]byte, len(head)-len(cloned))...), domainXML, nil
+}
+
+// skipFeatureQueries has libvirt read an x86 CPU's features in two calls to QEMU
+// instead of 400. The short way misses some, which only a named model is checked for.
+func skipFeatureQueries(domain *libvirtxml.Domain) {
+	if cpu := domain.CPU; cpu != nil && (cpu.Mode == "maximum" || cpu.Mode == "host-passthrough") && len(cpu.Features) == 0 &&
+		domain.OS != nil && domain.OS.Type != nil && domain.OS.Type.Arch == "x86_64" {
+		domain.QEMUCapabilities = &libvirtxml.DomainQEMUCapabilities{Del: []libvirtxml.DomainQEMUCapabilitiesEntry{{Name: "cpu-unavailable-features"}}}
+	}
 }

@@ -93,6 +93,26 @@ func TestCloneHead(t *testing.T) {
 	}
 }
 
+func TestOnlyUncheckedCPUsSkipTheFeatureQueries(t *testing.T) {
+	for _, test := range []struct {
+		arch, cpu string
+		skips     bool
+	}{
+		{"x86_64", `<cpu mode="maximum" check="none"/>`, true},
+		{"x86_64", `<cpu mode="host-passthrough" check="none"/>`, true},
+		{"x86_64", `<cpu mode="host-passthrough"><feature policy="require" name="vmx"/></cpu>`, false},
+		{"x86_64", `<cpu mode="custom" check="full"><model>exact</model></cpu>`, false},
+		{"x86_64", "", false},
+		{"aarch64", `<cpu mode="host-passthrough"/>`, false},
+	} {
+		definition := &libvirtxml.Domain{OS: &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Arch: test.arch}}}
+		_, domainXML, err := layout.CloneHead(saveHead(2, "<domain>"+test.cpu+"</domain>", "", 1000), definition)
+		if err != nil || strings.Contains(domainXML, "cpu-unavailable-features") != test.skips || definition.QEMUCapabilities != nil {
+			t.Errorf("%s %s: got %v\n%s", test.arch, test.cpu, err, domainXML)
+		}
+	}
+}
+
 func FuzzCloneHead(f *testing.F) {
 	f.Add(saveHead(2, savedDomain, "<cookie/>", 500))
 	f.Fuzz(func(t *testing.T, head []byte) {

@@ -42,6 +42,9 @@ type agent struct {
 	script   *scriptRunner
 	inbox    inbox
 	start    func() // reads the settings for the first time; others wait for that
+	// hostReady is closed once the host has set the clock, or asked a clone to read its settings.
+	hostReady     chan struct{}
+	noteHostReady func()
 
 	mu        sync.Mutex
 	settings  protocol.Settings
@@ -73,7 +76,9 @@ func newAgent(lifetime context.Context, m *machine) (*agent, error) {
 		script:    script,
 		endPass:   func() {},
 		passEnded: make(chan struct{}),
+		hostReady: make(chan struct{}),
 	}
+	a.noteHostReady = sync.OnceFunc(func() { close(a.hostReady) })
 	close(a.passEnded)
 	a.start = sync.OnceFunc(func() {
 		if !m.exists(protocol.SeedSettingsFile) {
@@ -105,6 +110,11 @@ func (a *agent) run() {
 func (a *agent) sync() {
 	a.start()
 	a.reload()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.settings.Clone != nil {
+		a.noteHostReady()
+	}
 }
 
 // reload reads the settings, and starts a pass if there is work.

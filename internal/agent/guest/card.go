@@ -30,6 +30,8 @@ type savedCard struct {
 	Name    string `json:"name"`
 	MAC     string `json:"mac"`
 	Gateway string `json:"gateway"`
+	// Files are the configuration that cloud-init bound to the MAC.
+	Files []string `json:"files,omitempty"`
 	// Either Client is the command line of a DHCP client to run again, or Manager
 	// is a command that starts what manages the card once Device has been reset.
 	Client  []string `json:"client,omitempty"`
@@ -44,6 +46,7 @@ func (m *machine) unplugCard() (savedCard, error) {
 		return savedCard{}, fmt.Errorf("a template has one network interface, and this guest has %d", len(cards))
 	}
 	card := savedCard{Name: cards[0].Name, MAC: cards[0].MAC, Gateway: defaultGateway(m.text("/proc/net/route"))}
+	card.Files = m.filesNaming(card.MAC)
 	var stop []string
 	clients := slices.Concat(m.processes("dhclient"), m.processes("udhcpc"))
 	switch {
@@ -78,17 +81,24 @@ func takeDown(name string) error {
 	return errors.Join(setAddress(name, netip.Prefix{}), setLinkUp(name, false))
 }
 
-// rewriteMAC updates the configuration that cloud-init bound to the template's card.
-func (m *machine) rewriteMAC(old, fresh string) (err error) {
-	replacer := strings.NewReplacer(old, fresh, strings.ToUpper(old), strings.ToUpper(fresh))
+func (m *machine) filesNaming(mac string) (files []string) {
 	for _, pattern := range slices.Concat(macBoundPatterns, ifcfgPatterns, []string{
 		"/run/systemd/network/*", "/run/udev/rules.d/*netplan*", "/run/NetworkManager/system-connections/*", "/etc/systemd/network/*.link",
 	}) {
 		for _, name := range m.glob(pattern) {
-			if info, statErr := os.Stat(m.path(name)); statErr == nil && info.Mode().IsRegular() {
-				err = errors.Join(err, m.edit(name, replacer.Replace))
+			if info, err := os.Stat(m.path(name)); err == nil && info.Mode().IsRegular() && strings.Contains(strings.ToLower(m.text(name)), mac) {
+				files = append(files, name)
 			}
 		}
+	}
+	return files
+}
+
+func (m *machine) rewriteMAC(card savedCard, fresh string) (err error) {
+	for _, name := range card.Files {
+		err = errors.Join(err, m.edit(name, func(text string) string {
+			return strings.ReplaceAll(strings.ReplaceAll(text, card.MAC, fresh), strings.ToUpper(card.MAC), strings.ToUpper(fresh))
+		}))
 	}
 	return err
 }

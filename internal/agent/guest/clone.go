@@ -24,29 +24,34 @@ import (
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
 
-// laterDelay keeps what no login needs off the CPU while the first one happens.
-const laterDelay = 8 * time.Second
+const (
+	// laterDelay keeps what no login needs off the CPU while the first one happens.
+	laterDelay = 8 * time.Second
+	// hostPatience is when a clone goes on without the host, whose process may have been killed.
+	hostPatience = 20 * time.Second
+)
 
 func (m *machine) awaitsIdentity(settings protocol.Settings) bool {
 	return settings.Clone != nil && m.exists(templateFile)
 }
 
 // becomeClone gives a restored template its own identity. The network comes
-// last, so that nobody can log in before.
-func (m *machine) becomeClone(ctx context.Context, settings protocol.Settings) error {
+// last, so that nobody can log in before. It also waits for hostReady, since the
+// host may still be adding the clone to the network.
+func (m *machine) becomeClone(ctx context.Context, settings protocol.Settings, hostReady <-chan struct{}) error {
 	saved, clone := loadRecord[template](m, templateFile, ""), settings.Clone
 	var later []func() error
 	for _, part := range []struct {
 		what string
 		do   func() error
 	}{
-		{"reseed the kernel's random numbers", func() error { return m.reseed(clone.Entropy) }},
-		{"set the clock", func() error { return m.kernel.setClock(m.bestTime(clone.UnixMillis)) }},
+		{"reseed the kernel's random numbers", func() error { return m.reseed(clone.Entropy, saved.ReseedsAtOnce) }},
 		{"renew the machine's ids", func() error { return m.renewIDs(clone.UUID, &later) }},
 		{"set the host name", func() error { return m.rename(saved.Hostname, settings.Hostname, clone.Domain) }},
 		{"make a host key", func() error { return m.renewHostKey(saved) }},
-		{"rewrite the network's configuration", func() error { return m.rewriteMAC(saved.Card.MAC, clone.MAC) }},
+		{"rewrite the network's configuration", func() error { return m.rewriteMAC(saved.Card, clone.MAC) }},
 		{"adopt the template's records", func() error { return m.adoptRecords(saved.InstanceID, settings.InstanceID) }},
+		{"set the clock", func() error { return m.catchUp(ctx, hostReady, clone.UnixMillis) }},
 		{"bring the network up", func() error { return m.plugCard(ctx, saved.Card, *clone, &later) }},
 	} {
 		if err := part.do(); err != nil {
@@ -66,7 +71,7 @@ func (m *machine) becomeClone(ctx context.Context, settings protocol.Settings) e
 }
 
 // reseed must come first: every clone wakes up with the same state in the kernel's generator.
-func (m *machine) reseed(entropy []byte) error {
+func (m *machine) reseed(entropy []byte, atOnce bool) error {
 	var request struct {
 		bits, bytes int32
 		data        [protocol.EntropyBytes]byte
@@ -83,9 +88,8 @@ func (m *machine) reseed(entropy []byte) error {
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, device.Fd(), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&request))); errno != 0 {
 		return errno
 	}
-	// Before Linux 5.18, the per-node generators follow only once a tick has passed.
 	for range 2 {
-		if err := unix.IoctlSetInt(int(device.Fd()), unix.RNDRESEEDCRNG, 0); err != nil {
+		if err := unix.IoctlSetInt(int(device.Fd()), unix.RNDRESEEDCRNG, 0); err != nil || atOnce {
 			return err
 		}
 		time.Sleep(11 * time.Millisecond)
@@ -93,9 +97,20 @@ func (m *machine) reseed(entropy []byte) error {
 	return nil
 }
 
-// bestTime prefers the hardware clock, which QEMU keeps running, to the host's word from before the restore.
-func (m *machine) bestTime(unixMillis int64) time.Time {
-	return time.UnixMilli(max(unixMillis, int64(m.number("/sys/class/rtc/rtc0/since_epoch"))*1000))
+// catchUp waits for the host to set the clock. Failing that, it prefers the hardware
+// clock, which QEMU keeps running, to the host's word from before the restore.
+func (m *machine) catchUp(ctx context.Context, hostReady <-chan struct{}, unixMillis int64) error {
+	select {
+	case <-hostReady:
+	case <-time.After(hostPatience):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	best := time.UnixMilli(max(unixMillis, int64(m.number("/sys/class/rtc/rtc0/since_epoch"))*1000))
+	if ahead := time.Since(best); ahead >= 0 && ahead < 2*time.Second {
+		return nil // each change wakes every daemon
+	}
+	return m.kernel.setClock(best)
 }
 
 func (m *machine) renewIDs(uuid string, later *[]func() error) error {
@@ -104,7 +119,6 @@ func (m *machine) renewIDs(uuid string, later *[]func() error) error {
 		if info, err := os.Lstat(m.path(name)); err != nil || !info.Mode().IsRegular() {
 			continue
 		}
-		_ = m.kernel.unmount(m.path(name)) // systemd may have this boot's id mounted there
 		if err := os.WriteFile(m.path(name), []byte(fresh+"\n"), 0o444); err != nil {
 			return err
 		}
@@ -115,15 +129,7 @@ func (m *machine) renewIDs(uuid string, later *[]func() error) error {
 			*later = append(*later, func() error { return m.runTool("systemctl", "try-restart", "--no-block", "systemd-journald.service") })
 		}
 	}
-	// The firmware's tables are the template's until the next boot.
-	const cover = runDir + "/product_uuid"
-	if !m.exists(domainUUIDFile) {
-		return nil
-	}
-	if err := os.WriteFile(m.path(cover), []byte(uuid+"\n"), 0o400); err != nil {
-		return err
-	}
-	return unix.Mount(m.path(cover), m.path(domainUUIDFile), "", unix.MS_BIND, "")
+	return m.edit(uuidCover, func(string) string { return uuid + "\n" })
 }
 
 func (m *machine) rename(old, name, domain string) error {

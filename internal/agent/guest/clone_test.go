@@ -41,11 +41,20 @@ func TestRewriteMACCoversEveryRenderer(t *testing.T) {
 	for name, content := range files {
 		g.write(name, content)
 	}
-	g.check(g.rewriteMAC("52:40:aa:00:00:01", "52:40:bb:00:00:02"))
+	const old = "52:40:aa:00:00:01"
+	g.check(g.rewriteMAC(savedCard{MAC: old, Files: g.filesNaming(old)}, "52:40:bb:00:00:02"))
 	for name := range files {
 		if got := g.text(name); !strings.HasSuffix(strings.ToLower(got), "52:40:bb:00:00:02") {
 			t.Errorf("%s has %s", name, got)
 		}
+	}
+}
+
+func TestKernelAtLeast(t *testing.T) {
+	for release, want := range map[string]bool{
+		"5.18.0": true, "6.1.0-37-cloud-amd64": true, "10.0": true, "5.14.0-427.el9.x86_64": false, "5.4.0": false, "4.19.0": false, "": false,
+	} {
+		equal(t, release, kernelAtLeast(release, 5, 18), want)
 	}
 }
 

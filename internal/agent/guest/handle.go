@@ -79,6 +79,7 @@ func (a *agent) setClock(unixMillis int64) error {
 	if unixMillis <= 0 {
 		return errors.New("the request has no time to set the clock to")
 	}
+	defer a.noteHostReady()
 	if err := a.machine.kernel.setClock(time.UnixMilli(unixMillis)); err != nil {
 		return fmt.Errorf("cannot set the clock: %w", err)
 	}

@@ -58,6 +58,9 @@ func (m *machine) hashAtBoot(current protocol.Settings) string {
 // ensureMounts makes the settings' shares the only ones of ours. A share that
 // the machine lacks fails a boot; later it is one that waits for a restart.
 func (m *machine) ensureMounts(settings protocol.Settings, changedSinceBoot bool) (warnings []string, err error) {
+	if len(settings.Mounts) == 0 && !m.exists(mountsFile) {
+		return nil, nil
+	}
 	var ours []protocol.Mount
 	var errs []error
 	for _, mount := range slices.Backward(loadRecord[[]protocol.Mount](m, mountsFile, settings.InstanceID)) {

@@ -24,6 +24,9 @@ import (
 // templateFile exists from when a template is fit to be saved until its clone has an identity.
 const templateFile = runDir + "/template.json"
 
+// uuidCover is mounted over the firmware's UUID, which is the template's until a clone's next boot.
+const uuidCover = runDir + "/product_uuid"
+
 // template is what a clone has to know of the guest that it was saved from.
 type template struct {
 	InstanceID string    `json:"instance_id"`
@@ -33,6 +36,8 @@ type template struct {
 	Dropbear []string `json:"dropbear,omitempty"`
 	// RestartSSH is set for OpenSSH 9.8 and later, whose listener hands the key to each connection.
 	RestartSSH bool `json:"restart_ssh,omitempty"`
+	// ReseedsAtOnce is set from Linux 5.18. Before, the per-node generators follow only once a tick has passed.
+	ReseedsAtOnce bool `json:"reseeds_at_once,omitempty"`
 }
 
 // serveAsTemplate takes away what must not be shared, and then waits to wake up as a clone.
@@ -56,7 +61,10 @@ func (a *agent) serveAsTemplate(ctx context.Context, settings protocol.Settings)
 
 func (m *machine) prepareTemplate(ctx context.Context, settings protocol.Settings) (err error) {
 	m.settleSystemd(ctx, settings.User)
-	saved := template{InstanceID: settings.InstanceID, Hostname: m.hostname()}
+	if err := m.openIDs(); err != nil {
+		return fmt.Errorf("cannot make the machine's ids writable: %w", err)
+	}
+	saved := template{InstanceID: settings.InstanceID, Hostname: m.hostname(), ReseedsAtOnce: kernelAtLeast(m.text("/proc/sys/kernel/osrelease"), 5, 18)}
 	if saved.Card, err = m.unplugCard(); err != nil {
 		return err
 	}
@@ -80,6 +88,31 @@ func (m *machine) prepareTemplate(ctx context.Context, settings protocol.Setting
 	runtime.GC()
 	unix.Sync()
 	return saveRecord(m, templateFile, "", saved)
+}
+
+// openIDs changes the mounts here, since systemd works through each such change.
+func (m *machine) openIDs() error {
+	for _, name := range []string{machineIDFile, dbusMachineIDFile} {
+		// systemd may have this boot's id mounted there.
+		if id := m.text(name); id != "" && m.kernel.unmount(m.path(name)) == nil {
+			if err := os.WriteFile(m.path(name), []byte(id+"\n"), 0o444); err != nil {
+				return err
+			}
+		}
+	}
+	if !m.exists(domainUUIDFile) || m.exists(uuidCover) {
+		return nil
+	}
+	if err := os.WriteFile(m.path(uuidCover), []byte(m.text(domainUUIDFile)+"\n"), 0o400); err != nil {
+		return err
+	}
+	return unix.Mount(m.path(uuidCover), m.path(domainUUIDFile), "", unix.MS_BIND, "")
+}
+
+func kernelAtLeast(release string, major, minor int) bool {
+	var version [2]int
+	_, _ = fmt.Sscanf(release, "%d.%d", &version[0], &version[1]) // an unreadable one counts as old
+	return slices.Compare(version[:], []int{major, minor}) >= 0
 }
 
 // settleSystemd lets the boot finish, and starts what every clone's first login would wait for.
