@@ -3,10 +3,13 @@
 package guest
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
@@ -47,6 +50,34 @@ func TestRewriteMACCoversEveryRenderer(t *testing.T) {
 		if got := g.text(name); !strings.HasSuffix(strings.ToLower(got), "52:40:bb:00:00:02") {
 			t.Errorf("%s has %s", name, got)
 		}
+	}
+}
+
+func TestCatchUp(t *testing.T) {
+	ready := make(chan struct{})
+	close(ready)
+	for name, test := range map[string]struct {
+		hostReady              <-chan struct{}
+		host, hardware, waited time.Duration
+		set                    bool
+	}{
+		"the host has set the clock":  {hostReady: ready, host: -time.Second, hardware: -time.Hour},
+		"the host's word is later":    {hostReady: ready, host: time.Hour, set: true},
+		"the hardware clock is later": {hostReady: ready, hardware: time.Hour, set: true},
+		"the host is gone":            {hardware: time.Hour, waited: hostPatience, set: true},
+	} {
+		g := newGuest(t)
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			g.write("/sys/class/rtc/rtc0/since_epoch", fmt.Sprint(began.Add(test.hardware).Unix()))
+			g.check(g.catchUp(t.Context(), test.hostReady, began.Add(test.host).UnixMilli()))
+			var want []string
+			if test.set {
+				want = []string{fmt.Sprint("clock ", began.Add(time.Hour).UnixMilli())}
+			}
+			equal(t, name, g.kernelCalls(), want)
+			equal(t, name+": the wait", time.Since(began), test.waited)
+		})
 	}
 }
 

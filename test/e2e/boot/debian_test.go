@@ -49,6 +49,7 @@ workspaces:
 	harness.Equal(t, "the guest's view",
 		p.Shell("dev", `id -un; sudo id -un; hostname; id -un alice; cat /etc/written; echo; cat /run/seen /run/value`),
 		"dev\nroot\ndev\nalice\nby write_files\nby runcmd\n"+awkwardValue)
+	checkRootGrewEarly(t, p)
 	checkExec(t, p)
 	checkAgentSize(t, p)
 	p.OK("logs", "dev", "--console").OK(t, "Cloud-init").Lacks(t, "\x1b")
@@ -60,6 +61,16 @@ workspaces:
 
 	p.OK("down", "--yes", "--stop-timeout", "1s")
 	p.Gone()
+}
+
+func checkRootGrewEarly(t *testing.T, p *harness.Project) {
+	t.Helper()
+	view := p.Shell("dev", `df --output=size -BM / | tr -dc 0-9; echo; sudo grep -c 'growpart: empty device list' /var/log/cloud-init.log`)
+	size, mentions, _ := strings.Cut(view, "\n")
+	if mib, _ := strconv.Atoi(size); mib < 2800 {
+		t.Errorf("the root file system has %s MiB of a 3 GiB disk", size)
+	}
+	harness.Equal(t, "how often cloud-init found nothing left to grow", mentions, "1")
 }
 
 func checkExec(t *testing.T, p *harness.Project) {
@@ -94,7 +105,20 @@ func TestDebianReportsAFailedRuncmd(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProject(t, "debian-failing", `
 workspaces:
-  dev: {image: @debian@, cpus: 1, memory: 768MiB, user_data: "#cloud-config\nruncmd: [echo no such package; exit 3]\n"}`)
+  dev:
+    image: @debian@
+    cpus: 1
+    memory: 768MiB
+    disk: 20GiB
+    user_data: |
+      #cloud-config
+      growpart: {mode: "off"}
+      runcmd: [echo no such package; exit 3]
+`)
 	p.Run("up").Exits(t, 1, "stage cloud-init", "no such package", "--accept")
-	p.Shell("dev", "true")
+	// The user's growpart outranks the early one.
+	sectors := p.Shell("dev", `cat /sys/class/block/$(basename $(findmnt -no SOURCE /))/size`)
+	if count, err := strconv.Atoi(sectors); err != nil || count*512 > 10<<30 {
+		t.Errorf("the root partition has %q sectors, though growpart is off", sectors)
+	}
 }
