@@ -69,6 +69,9 @@ func (m *Machine) devices(facts Facts) (*libvirtxml.DomainDeviceList, error) {
 		usb.Model = "qemu-xhci"
 	}
 	devices.Controllers = append(devices.Controllers, usb)
+	if !arm && m.Spec.DomainXML == "" { // that may name addresses of its own
+		putOnRootBus(devices, m.Record.Build.Agent)
+	}
 	return devices, nil
 }
 

@@ -76,7 +76,9 @@ func diskField(disk libvirtxml.DomainDisk) string {
 	return strings.TrimPrefix(aliasName(disk.Alias), aliasPrefix) + " disk"
 }
 
+// withFreeTarget also leaves the disk's PCI address to libvirt.
 func withFreeTarget(disk libvirtxml.DomainDisk, domain *libvirtxml.Domain) libvirtxml.DomainDisk {
+	disk.Address = nil
 	disk.Target = &libvirtxml.DomainDiskTarget{Bus: disk.Target.Bus, Dev: freeTarget(domain.Devices.Disks, disk.Target.Bus)}
 	return disk
 }

@@ -26,6 +26,7 @@
       <serial>vs-root</serial>
       <boot order="1"></boot>
       <alias name="ua-virtspace-root"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x13" function="0x0"></address>
     </disk>
     <disk type="file" device="disk">
       <driver name="qemu" type="raw"></driver>
@@ -34,6 +35,7 @@
       <readonly></readonly>
       <serial>vs-tools</serial>
       <alias name="ua-virtspace-tools"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x14" function="0x0"></address>
     </disk>
     <disk type="file" device="disk">
       <driver name="qemu" type="raw"></driver>
@@ -42,8 +44,12 @@
       <readonly></readonly>
       <serial>vs-settings</serial>
       <alias name="ua-virtspace-settings"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x15" function="0x0"></address>
     </disk>
     <controller type="usb" model="none"></controller>
+    <controller type="virtio-serial">
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x12" function="0x0"></address>
+    </controller>
     <interface type="network">
       <mac address="52:74:32:65:50:e6"></mac>
       <source network="virtspace-lab"></source>
@@ -65,9 +71,12 @@
       <target type="virtio"></target>
       <alias name="ua-virtspace-agent"></alias>
     </console>
-    <memballoon model="virtio"></memballoon>
+    <memballoon model="virtio">
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x10" function="0x0"></address>
+    </memballoon>
     <rng model="virtio">
       <backend model="random">/dev/urandom</backend>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x11" function="0x0"></address>
     </rng>
   </devices>
 </domain>

@@ -28,6 +28,7 @@
       <serial>vs-root</serial>
       <boot order="1"></boot>
       <alias name="ua-virtspace-root"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x12" function="0x0"></address>
     </disk>
     <disk type="file" device="disk">
       <driver name="qemu" type="qcow2" error_policy="enospace" discard="unmap"></driver>
@@ -67,9 +68,12 @@
       <target type="serial"></target>
       <log file="/pool/vs1.lab.dev.11e24e2d936f.console.log" append="off"></log>
     </console>
-    <memballoon model="virtio"></memballoon>
+    <memballoon model="virtio">
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x10" function="0x0"></address>
+    </memballoon>
     <rng model="virtio">
       <backend model="random">/dev/urandom</backend>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x11" function="0x0"></address>
     </rng>
   </devices>
 </domain>
