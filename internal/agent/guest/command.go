@@ -29,7 +29,7 @@ func (m *machine) findTool(name string) string {
 }
 
 // command runs as root in a process group of its own, which dies with ctx.
-func (m *machine) command(ctx context.Context, env map[string]string, program string, args ...string) *exec.Cmd {
+func (m *machine) command(ctx context.Context, env map[string]string, program string, args ...string) child {
 	cmd := exec.CommandContext(ctx, m.path(program), args...)
 	cmd.Dir = m.root
 	cmd.Env = []string{"PATH=" + searchPath, "HOME=/root", "USER=root", "LOGNAME=root"}
@@ -39,11 +39,11 @@ func (m *machine) command(ctx context.Context, env map[string]string, program st
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
-	return cmd
+	return child{cmd}
 }
 
 // lastLines runs cmd and returns the end of its output.
-func lastLines(cmd *exec.Cmd) ([]string, error) {
+func lastLines(cmd child) ([]string, error) {
 	var output lineWriter
 	cmd.Stdout, cmd.Stderr = &output, &output
 	err := cmd.Run()

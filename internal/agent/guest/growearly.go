@@ -22,6 +22,7 @@ const (
 // GrowEarly does from a boothook what cloud-init's growpart is about to do with
 // dozens of processes. If it fails, that module still does it.
 func GrowEarly() error {
+	relaxTimers()
 	m := &machine{root: "/"}
 	if err := m.requireWorkspace(); err != nil {
 		return err

@@ -21,6 +21,7 @@ const gcPercent = 50
 
 // Run is the agent. It returns after SIGTERM.
 func Run() error {
+	relaxTimers()
 	executable, err := os.Executable()
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ workspaces:
     user_data: ./cloud-config.yaml
     agent:
       env: {MixedCase: %q}
-      startup_script: cat /etc/ran >/run/seen; printf %%s "$MixedCase" >/run/value
+      startup_script: cat /etc/ran >/run/seen; cat /proc/self/timerslack_ns >/run/slack; printf %%s "$MixedCase" >/run/value
       ready: [{tcp: 22}, {command: test -s /run/value}]
 `, awkwardValue))
 	p.WriteFile("cloud-config.yaml", usersCloudConfig)
@@ -49,6 +49,8 @@ workspaces:
 	harness.Equal(t, "the guest's view",
 		p.Shell("dev", `id -un; sudo id -un; hostname; id -un alice; cat /etc/written; echo; cat /run/seen /run/value`),
 		"dev\nroot\ndev\nalice\nby write_files\nby runcmd\n"+awkwardValue)
+	harness.Equal(t, "the timer slack of the startup script and of the agent",
+		p.Shell("dev", `cat /run/slack; sudo cat /proc/$(systemctl show --value -p MainPID virtspace-agent)/timerslack_ns`), "50000\n4000000")
 	checkRootGrewEarly(t, p)
 	checkExec(t, p)
 	checkAgentSize(t, p)
