@@ -50,7 +50,8 @@ mount_tools() {
 install_in() {
 	agent=$1/virtspace-agent
 	[ -x "$agent" ] && cmp -s "$source" "$agent" && return 0
-	install -D -m 755 "$source" "$agent.$$" && mv -f "$agent.$$" "$agent" && return 0
+	{ [ -d "$1" ] || mkdir -p "$1"; } && cp "$source" "$agent.$$" && chmod 755 "$agent.$$" &&
+		mv -f "$agent.$$" "$agent" && return 0
 	rm -f "$agent.$$"
 	return 1
 }
