@@ -15,8 +15,8 @@ import (
 
 var update = flag.Bool("update", false, "rewrite testdata")
 
-// The modules spell out the XML that the layout decides. Only a test with the
-// real provider can compare the two, so this one notices when the layout moves.
+// The modules spell out the XML that the layout decides, but for PCI addresses. Only a test
+// with the real provider can compare the two, so this one notices when the layout moves.
 func TestTheLayoutIsStillWhatTheModulesWrite(t *testing.T) {
 	s := newSite(t)
 	s.write("virtspace.yaml", `

@@ -57,6 +57,7 @@
       <serial>vs-root</serial>
       <boot order="1"></boot>
       <alias name="ua-virtspace-root"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x13" function="0x0"></address>
     </disk>
     <disk type="file" device="disk">
       <driver name="qemu" type="raw"></driver>
@@ -65,6 +66,7 @@
       <readonly></readonly>
       <serial>vs-seed</serial>
       <alias name="ua-virtspace-seed"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x14" function="0x0"></address>
     </disk>
     <disk type="file" device="disk">
       <driver name="qemu" type="raw"></driver>
@@ -73,6 +75,7 @@
       <readonly></readonly>
       <serial>vs-tools</serial>
       <alias name="ua-virtspace-tools"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x15" function="0x0"></address>
     </disk>
     <disk type="file" device="disk">
       <driver name="qemu" type="raw"></driver>
@@ -81,8 +84,12 @@
       <readonly></readonly>
       <serial>vs-settings</serial>
       <alias name="ua-virtspace-settings"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x16" function="0x0"></address>
     </disk>
     <controller type="usb" model="none"></controller>
+    <controller type="virtio-serial">
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x12" function="0x0"></address>
+    </controller>
     <interface type="network">
       <mac address="52:6e:b4:3b:3a:89"></mac>
       <source network="virtspace-lab"></source>
@@ -104,9 +111,12 @@
       <target type="virtio"></target>
       <alias name="ua-virtspace-agent"></alias>
     </console>
-    <memballoon model="virtio"></memballoon>
+    <memballoon model="virtio">
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x10" function="0x0"></address>
+    </memballoon>
     <rng model="virtio">
       <backend model="random">/dev/urandom</backend>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x11" function="0x0"></address>
     </rng>
   </devices>
 </domain>
@@ -234,6 +244,7 @@
       <serial>vs-root</serial>
       <boot order="1"></boot>
       <alias name="ua-virtspace-root"></alias>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x13" function="0x0"></address>
     </disk>
     <disk type="file" device="disk">
       <driver name="qemu" type="qcow2" error_policy="enospace" discard="unmap"></driver>
@@ -259,6 +270,9 @@
       <alias name="ua-virtspace-settings"></alias>
     </disk>
     <controller type="usb" model="qemu-xhci"></controller>
+    <controller type="virtio-serial">
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x12" function="0x0"></address>
+    </controller>
     <filesystem type="mount" accessmode="passthrough">
       <driver type="virtiofs"></driver>
       <source dir="/a"></source>
@@ -308,9 +322,12 @@
       </source>
       <alias name="ua-virtspace-usb-0"></alias>
     </hostdev>
-    <memballoon model="virtio"></memballoon>
+    <memballoon model="virtio">
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x10" function="0x0"></address>
+    </memballoon>
     <rng model="virtio">
       <backend model="random">/dev/urandom</backend>
+      <address type="pci" domain="0x0000" bus="0x00" slot="0x11" function="0x0"></address>
     </rng>
   </devices>
 </domain>

@@ -67,15 +67,17 @@ func (p project) gone() {
 var (
 	idsAndOwner = regexp.MustCompile(`(?s)<uuid>.*?</uuid>|<metadata>.*</metadata>`)
 	controllers = regexp.MustCompile(`(?s)<controller [^>]*/>|<controller .*?</controller>`)
+	// The provider cannot state a device's address, so libvirt gives each a port.
+	pciPlaces   = regexp.MustCompile(`(?s)\s*(?:<controller type='pci' index='\d+' model='pcie-root-port'>.*?</controller>|<address type='pci' [^>]*/>)`)
 	volumePaths = regexp.MustCompile(`/var/lib/libvirt/images/[^/']+/vs(?:tf)?1\.(?:(?:[a-z0-9-]+\.)?_|[a-z0-9-]+\.([a-z0-9-]+)\.[0-9a-f]{12})\.`)
 )
 
-// definitions returns the XML of the project's domains, apart from ids, paths and owner.
+// definitions returns the XML of the project's domains, apart from ids, paths, owner and PCI slots.
 func (p project) definitions() map[string][]string {
 	p.t.Helper()
 	all := map[string][]string{}
 	for _, status := range p.List() {
-		text := harness.Virsh(p.t, "dumpxml", "--inactive", "--security-info", status.Domain)
+		text := pciPlaces.ReplaceAllString(harness.Virsh(p.t, "dumpxml", "--inactive", "--security-info", status.Domain), "")
 		// libvirt reorders them at a domain's first start.
 		text = controllers.ReplaceAllString(text, "") + strings.Join(slices.Sorted(slices.Values(controllers.FindAllString(text, -1))), "\n")
 		all[status.Name] = strings.Split(volumePaths.ReplaceAllString(idsAndOwner.ReplaceAllString(text, ""), "POOL/$1."), "\n")
