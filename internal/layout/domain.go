@@ -80,13 +80,16 @@ func setFirmware(domain *libvirtxml.Domain, built Built) {
 	domain.OS.Firmware, domain.OS.FirmwareInfo = "efi", &libvirtxml.DomainOSFirmwareInfo{Features: features}
 }
 
+// noCloudHint keeps cloud-init from looking for a cloud's metadata service. Without
+// the mode, it would run user-data, and its #include and bootcmd, before the network is up.
+const noCloudHint = "ds=nocloud;dsmode=net"
+
 func (m *Machine) setSysInfo(domain *libvirtxml.Domain) {
 	switch m.Record.Build.Kind {
 	case KindCloudInit:
-		// Without the hint, cloud-init may look for a cloud's metadata service.
 		domain.OS.SMBios = &libvirtxml.DomainSMBios{Mode: "sysinfo"}
 		domain.SysInfo = []libvirtxml.DomainSysInfo{{SMBIOS: &libvirtxml.DomainSysInfoSMBIOS{
-			System: &libvirtxml.DomainSysInfoSystem{Entry: []libvirtxml.DomainSysInfoEntry{{Name: "serial", Value: "ds=nocloud"}}},
+			System: &libvirtxml.DomainSysInfoSystem{Entry: []libvirtxml.DomainSysInfoEntry{{Name: "serial", Value: noCloudHint}}},
 		}}}
 	case KindIgnition:
 		domain.SysInfo = []libvirtxml.DomainSysInfo{{FWCfg: &libvirtxml.DomainSysInfoFWCfg{Entry: []libvirtxml.DomainSysInfoEntry{

@@ -5,7 +5,7 @@
   <vcpu>2</vcpu>
   <sysinfo type="smbios">
     <system>
-      <entry name="serial">ds=nocloud</entry>
+      <entry name="serial">ds=nocloud;dsmode=net</entry>
     </system>
   </sysinfo>
   <os firmware="efi">

@@ -55,7 +55,8 @@ resource "libvirt_domain" "this" {
 
   sys_info = local.kind == "discovery" ? null : [{
     # Without the hint, cloud-init may look for a cloud's metadata service.
-    smbios = local.kind == "cloud-init" ? { system = { entry = [{ name = "serial", value = "ds=nocloud" }] } } : null
+    # Without the mode, it would run user-data before the network is up.
+    smbios = local.kind == "cloud-init" ? { system = { entry = [{ name = "serial", value = "ds=nocloud;dsmode=net" }] } } : null
     fw_cfg = local.kind == "cloud-init" ? null : {
       entry = [for name in ["opt/com.coreos/config", "opt/org.flatcar-linux/config"] : { name = name, file = local.seed, value = "" }]
     }

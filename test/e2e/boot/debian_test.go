@@ -5,6 +5,10 @@ package boot
 import (
 	"crypto/rand"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strconv"
 	"strings"
@@ -54,7 +58,7 @@ workspaces:
 	checkRootGrewEarly(t, p)
 	checkExec(t, p)
 	checkAgentSize(t, p)
-	p.OK("logs", "dev", "--console").OK(t, "Cloud-init").Lacks(t, "\x1b")
+	p.OK("logs", "dev", "--console").OK(t, "Cloud-init", "[dsmode=net]").Lacks(t, "\x1b")
 
 	before := harness.Virsh(t, "dumpxml", "debian.dev")
 	p.OK("up")
@@ -102,10 +106,28 @@ func checkAgentSize(t *testing.T, p *harness.Project) {
 	}
 }
 
-func TestDebianReportsAFailedRuncmd(t *testing.T) {
+const failingCloudConfig = `#cloud-config
+growpart: {mode: "off"}
+runcmd: [echo no such package; exit 3]
+`
+
+func TestDebianReportsAFailedRuncmdOfAnIncludedConfig(t *testing.T) {
 	harness.Long(t, "a second Debian boot")
 	t.Parallel()
+	// It listens on every address, since the gateway's is not there before `up`.
+	listener, err := net.Listen("tcp", ":0")
+	harness.Must(t, err)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, failingCloudConfig)
+	}))
+	server.Listener.Close()
+	server.Listener = listener
+	server.Start()
+	defer server.Close()
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+
 	p := harness.NewProject(t, "debian-failing", `
+network: {cidr: 10.78.0.0/24}
 workspaces:
   dev:
     image: @debian@
@@ -113,9 +135,8 @@ workspaces:
     memory: 768MiB
     disk: 20GiB
     user_data: |
-      #cloud-config
-      growpart: {mode: "off"}
-      runcmd: [echo no such package; exit 3]
+      #include
+      http://10.78.0.1:`+port+`/cloud-config
 `)
 	p.Run("up").Exits(t, 1, "stage cloud-init", "no such package", "--accept")
 	// The user's growpart outranks the early one.

@@ -33,7 +33,7 @@ workspaces:
 			harness.Exec(t, "virt-xml-validate", p.WriteFile("document.xml", document), schema).OK(t)
 		}
 	}
-	p.OK("render", "fast").OK(t, `<domain type="kvm">`, `mode="host-passthrough"`, `machine="q35"`, "ds=nocloud", "<rng ", "<log file=")
+	p.OK("render", "fast").OK(t, `<domain type="kvm">`, `mode="host-passthrough"`, `machine="q35"`, "ds=nocloud;dsmode=net", "<rng ", "<log file=")
 	p.OK("render", "slow").OK(t, `<domain type="qemu">`).Lacks(t, "host-passthrough")
 	p.Gone()
 }
