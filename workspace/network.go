@@ -116,3 +116,26 @@ func (c *Client) setRegistered(ctx context.Context, entries []layout.Entry, pres
 	}
 	return nil
 }
+
+// requireEntries refuses to start a guest that the project's running network would
+// give no address, as after an `up` that was cut short.
+func (c *Client) requireEntries(ctx context.Context, project Project, machines []*machine) error {
+	network, err := c.host.Network(ctx, layout.NetworkName(project.Name))
+	if err != nil || network.Live == nil {
+		return libvirt.IgnoreNotFound(err)
+	}
+	macsOf := func(network *libvirtxml.Network) map[string]bool {
+		macs := map[string]bool{}
+		for _, entry := range layout.EntriesOf(network) {
+			macs[entry.MAC] = true
+		}
+		return macs
+	}
+	defined, served := macsOf(network.Config), macsOf(network.Live)
+	for _, m := range machines {
+		if m.domain.State != libvirt.Running && slices.ContainsFunc(m.NICs, func(nic layout.NIC) bool { return defined[nic.MAC] && !served[nic.MAC] }) {
+			return fmt.Errorf("workspace %s would get no address: network %s runs without its DHCP entry\nfix: `virtspace up` adds it", m.Name, network.Config.Name)
+		}
+	}
+	return nil
+}

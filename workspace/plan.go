@@ -135,6 +135,8 @@ type WaitOptions struct {
 	Accept []string
 
 	warmer *warmer
+	// launched names a machine that this Up has only just started.
+	launched string
 }
 
 // Plan says what Up would do with the same options. It changes nothing, and never asks a guest.

@@ -55,7 +55,7 @@ type work struct {
 	jobs         []*job
 	// markFirst are markers for disks that become kept just as their machine is rebuilt.
 	markFirst []libvirt.Volume
-	// entriesWait leaves the running network's new entries to the warmer.
+	// entriesWait leaves the running network's new entries until a machine is being started.
 	entriesWait bool
 	// refusal says why the plan can be shown but not carried out.
 	refusal error

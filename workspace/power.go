@@ -42,6 +42,9 @@ func (c *Client) cycle(ctx context.Context, project Project, names []string, opt
 	if err := c.startNetworks(ctx, needed); err != nil {
 		return err
 	}
+	if err := c.requireEntries(ctx, project, needed); err != nil {
+		return err
+	}
 	return c.bringUpAll(ctx, needed, options)
 }
 
@@ -166,7 +169,7 @@ func (c *Client) bringUp(ctx context.Context, m *machine, options WaitOptions, r
 	}
 	w := c.newWaiter(m, options.Timeout)
 	w.setClock, w.accept = resumed || restored, slices.Contains(options.Accept, m.Name) || slices.Contains(options.Accept, m.Group)
-	if w.justStarted = m.domain.State != libvirt.Running; !options.NoWait {
+	if w.justStarted = m.domain.State != libvirt.Running || m.Name == options.launched; !options.NoWait {
 		return w.wait(ctx)
 	}
 	w.nudge(ctx)

@@ -53,6 +53,11 @@ func (c *Client) Up(ctx context.Context, project Project, manifest *spec.Manifes
 	}
 	// Nobody should wait for a boot to be able to run `down`, but a warm start changes volumes.
 	if p.options.warmer == nil {
+		if w.entriesWait {
+			if err := p.launchBesideEntries(ctx, w); err != nil {
+				return err
+			}
+		}
 		unlock()
 		return p.startAll(ctx, w)
 	}
@@ -131,7 +136,7 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 		return err
 	}
 	network := w.network
-	if w.entriesWait = network.syncLive && !network.restart && !network.start && p.allStartWarm(w); w.entriesWait {
+	if w.entriesWait = network.syncLive && !network.restart && !network.start && (p.allStartWarm(w) || p.onlyAddsCold(w)); w.entriesWait {
 		network.syncLive = false
 	}
 	if err := p.updateNetwork(ctx, network); err != nil {

@@ -246,7 +246,7 @@ func (w *waiter) makeRequests(call func(protocol.Request) error) error {
 
 // nudge passes live changes on without waiting for their outcome.
 func (w *waiter) nudge(ctx context.Context) {
-	if w.m.Build.Agent && (w.m.domain.State == libvirt.Running || w.setClock) {
+	if w.m.Build.Agent && (!w.justStarted || w.setClock) {
 		_ = w.converse(ctx, w.m.UUID(), func(session *client.Session) error { // the next wait or boot makes up for a failure
 			w.status = new(protocol.Status)
 			return w.makeRequests(func(request protocol.Request) error {

@@ -83,7 +83,7 @@ func (p *planner) newWarmer(ctx context.Context, w *work) (*warmer, error) {
 			if !w.entriesWait {
 				return nil
 			}
-			return p.syncEntries(ctx, w.network.have.Live, layout.EntriesOf(w.network.want), true)
+			return p.addLiveEntries(ctx, w)
 		}),
 	}, nil
 }
@@ -210,21 +210,10 @@ func (w *warmer) tryRestore(ctx context.Context, m *machine, template *template,
 	if err := w.write(ctx, template.memory, head); err != nil {
 		return err
 	}
-	restored := make(chan error, 1)
-	go func() { restored <- w.host.Restore(ctx, template.memory.Path, domainXML) }()
-	// libvirt has read the header by the time that the domain is active.
-	for {
-		select {
-		case err := <-restored:
-			return err
-		case <-time.After(20 * time.Millisecond):
-		}
-		if state, err := w.host.State(ctx, m.UUID()); err != nil || state != libvirt.Stopped {
-			release()
-			go func() { _ = w.addEntries() }() // its error is seen again before the guest is told to go on
-			return <-restored
-		}
-	}
+	return w.whileStarting(ctx, m.UUID(), func() error { return w.host.Restore(ctx, template.memory.Path, domainXML) }, func() {
+		release()
+		go func() { _ = w.addEntries() }() // its error is seen again before the guest is told to go on
+	})
 }
 
 // runClone resumes a clone, and waits as for any machine, but not long for the identity.

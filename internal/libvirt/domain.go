@@ -205,6 +205,14 @@ func (h *Host) Start(ctx context.Context, id string) error {
 	})
 }
 
+// StartPaused starts a stopped domain's QEMU, and leaves it to Start to run the guest.
+func (h *Host) StartPaused(ctx context.Context, id string) error {
+	return h.callWithin(ctx, 10*callTimeout, "start the domain", func(l *rpc.Libvirt) error {
+		_, err := l.DomainCreateWithFlags(domainRef(id), uint32(rpc.DomainStartPaused))
+		return err
+	})
+}
+
 // PressPowerButton asks a guest to shut down, and does not wait.
 func (h *Host) PressPowerButton(ctx context.Context, id string) error {
 	return h.call(ctx, "shut the domain down", func(l *rpc.Libvirt) error {

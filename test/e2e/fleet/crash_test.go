@@ -123,6 +123,37 @@ func TestCutAtTheCallsOfUpAndDown(t *testing.T) {
 	}
 }
 
+func TestANewGuestNeverRunsWithoutItsDHCPEntry(t *testing.T) {
+	t.Parallel()
+	if !harness.OwnLab(t) {
+		return
+	}
+	p := newProject(t, "joins", "defaults: {"+blank+", agent: {enabled: false}}\nworkspaces: {other: {}, vm: {}}")
+	p.OK("up", "other", "--no-wait")
+	running := func() bool {
+		return strings.Contains(harness.Virsh(t, "list", "--state-running", "--name"), "joins.vm")
+	}
+	served := func() bool { return strings.Contains(harness.Virsh(t, "net-dumpxml", "virtspace-joins"), "name='vm'") }
+	refusals := 0
+	// CI has time for the calls from the last volume on.
+	for call, cut := map[bool]int{false: 8, true: 1}[thorough], true; cut; call++ {
+		cut = cutAt(t, p, call, up...)
+		if strings.Contains(p.Run("start", "vm", "--no-wait").Stderr, "would get no address") {
+			refusals++
+		}
+		if running() && !served() {
+			t.Fatalf("after call %d the guest runs without its entry", call)
+		}
+		p.OK(up...)
+		p.Converged()
+		harness.Equal(t, "whether the guest runs with its entry", running() && served(), true)
+		p.OK(append(down, "vm")...)
+	}
+	if refusals == 0 {
+		t.Fatal("no cut fell between the workspace and its entry")
+	}
+}
+
 func TestCutAtEveryCallOfAChange(t *testing.T) {
 	t.Parallel()
 	harness.Long(t, "two runs for each of 30 calls")

@@ -21,8 +21,8 @@ const daemonSocket = "/run/libvirt/libvirt-sock"
 var mutating = map[uint32]string{
 	9: "DomainCreate", 10: "DomainCreateXML", 11: "DomainDefineXML", 12: "DomainDestroy", 28: "DomainResume",
 	29: "DomainSetAutostart", 33: "DomainShutdown", 160: "DomainAttachDevice", 184: "DomainManagedSaveRemove",
-	185: "DomainSnapshotCreate", 192: "DomainRevertToSnapshot", 193: "DomainSnapshotDelete", 231: "DomainUndefine",
-	251: "DomainBlockResize", 264: "DomainSetMetadata", 267: "DomainPMWakeup",
+	185: "DomainSnapshotCreate", 192: "DomainRevertToSnapshot", 193: "DomainSnapshotDelete", 196: "DomainCreateWithFlags",
+	231: "DomainUndefine", 251: "DomainBlockResize", 264: "DomainSetMetadata", 267: "DomainPMWakeup",
 	39: "NetworkCreate", 41: "NetworkDefineXML", 42: "NetworkDestroy", 48: "NetworkSetAutostart", 49: "NetworkUndefine", 291: "NetworkUpdate",
 	77: "PoolDefineXML", 78: "PoolCreate", 90: "PoolSetAutostart",
 	93: "VolCreateXML", 94: "VolDelete", 125: "VolCreateXMLFrom", 208: "VolUpload", 260: "VolResize",
