@@ -13,8 +13,8 @@ func init() {
 	register("warm", warmAlone)
 }
 
-// bootRuns is fixed, since each run takes minutes under emulation.
-const bootRuns = 3
+// bootRuns is fixed, since each run takes minutes under emulation. Three runs cannot tell 0.78 from 0.82.
+const bootRuns = 5
 
 const debianGuest = "debian-aslr"
 
