@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -35,22 +33,11 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", e.status) }
 
-// interrupted is the cause of a context that a signal ended.
-type interrupted struct{ signal syscall.Signal }
-
-func (interrupted) Error() string { return "interrupted" }
-
 // Main runs a command line, and returns its exit status.
 func Main(args []string) int {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	go func() {
-		received := <-signals
-		signal.Stop(signals) // a second one kills
-		cancel(interrupted{received.(syscall.Signal)})
-	}()
+	cancelOnSignal(cancel)
 	return newApp(os.Stdin, os.Stdout, os.Stderr).run(ctx, args)
 }
 

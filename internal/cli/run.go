@@ -56,7 +56,11 @@ func (a *app) runCommand() *cobra.Command {
 			return exitError{statusNotRun, usageError(command, "write the program and its arguments after --")}
 		}
 		job.command = args[dash:]
+		outliveBrokenPipes() // or `run … | head` would leave the VM behind
 		status, err := a.runThrowaway(command.Context(), &machine, args[:dash], job)
+		if stop, ok := errors.AsType[interrupted](err); ok {
+			return exitError{status: 128 + int(stop.signal)}
+		}
 		if err != nil {
 			return exitError{cmp.Or(status, statusNotRun), err}
 		}
@@ -111,7 +115,10 @@ func (a *app) work(ctx context.Context, connection *cryptossh.Client, name strin
 		line, dir = "cd "+workDir+" && "+line, workDir
 	}
 	a.progress.pause()
-	status, err = ssh.Run(ctx, connection, ssh.Command{Line: line, Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Terminal: work.terminal})
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stdout, stderr := pipeWatcher{a.stdout, cancel}, pipeWatcher{a.stderr, cancel}
+	status, err = ssh.Run(ctx, connection, ssh.Command{Line: line, Stdin: a.stdin, Stdout: stdout, Stderr: stderr, Terminal: work.terminal})
 	if err != nil {
 		return 0, err
 	}

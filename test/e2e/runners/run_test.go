@@ -85,13 +85,23 @@ func TestJobs(t *testing.T) {
 		requireNoJobs(t)
 	})
 
-	t.Run("a signal cleans up", func(t *testing.T) {
-		command := p.Command("run", "builder", "--", "sh", "-c", "echo started; sleep 600")
-		startUntilItSpeaks(t, command)
-		_ = command.Process.Signal(syscall.SIGTERM)
-		if _ = command.Wait(); command.ProcessState.ExitCode() != 143 {
-			t.Errorf("want status 143, got %v", command.ProcessState)
-		}
+	// timeout(1) and a closing terminal each deliver theirs twice.
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP} {
+		t.Run("a repeated signal cleans up: "+signal.String(), func(t *testing.T) {
+			command := p.Command("run", "builder", "--", "sh", "-c", "echo started; sleep 600")
+			startUntilItSpeaks(t, command)
+			_ = command.Process.Signal(signal)
+			time.Sleep(20 * time.Millisecond)
+			_ = command.Process.Signal(signal)
+			if _ = command.Wait(); command.ProcessState.ExitCode() != 128+int(signal) {
+				t.Errorf("want status %d, got %v", 128+signal, command.ProcessState)
+			}
+			requireNoJobs(t)
+		})
+	}
+
+	t.Run("a closed pipe cleans up", func(t *testing.T) {
+		harness.Finish(t, p.Program("bash", "-o", "pipefail", "-c", `"$0" run builder -- yes | head -n 1`, harness.Binary())).Exits(t, 141)
 		requireNoJobs(t)
 	})
 
