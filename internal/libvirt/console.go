@@ -15,6 +15,8 @@ import (
 // ErrConsoleBusy means that another client has the console open.
 var ErrConsoleBusy = errors.New("another client has the console open")
 
+var errConsoleNotOpened = errors.New("cannot open the console")
+
 // Console is an open serial or virtio console.
 type Console struct {
 	fromGuest *io.PipeReader
@@ -80,7 +82,7 @@ func (c *connection) openConsole(ctx context.Context, id, alias string, force bo
 		if busy {
 			return nil, ErrConsoleBusy
 		}
-		return nil, fmt.Errorf("cannot open the console: %w", cmp.Or(console.err, io.EOF))
+		return nil, fmt.Errorf("%w: %w", errConsoleNotOpened, cmp.Or(console.err, io.EOF))
 	case <-ctx.Done():
 		fromGuest.Close()
 		release(false)

@@ -26,6 +26,8 @@ const (
 	lockPrefix = "virtspace-lock_"
 	// staleCheckDelay leaves a new lock's holder time to open the console.
 	staleCheckDelay = 1500 * time.Millisecond
+	// consoleTries allows for a lock's pty that a check of another, dying lock had open.
+	consoleTries = 3
 )
 
 var (
@@ -39,12 +41,15 @@ func isLock(ref rpc.Domain) bool { return strings.HasPrefix(ref.Name, lockPrefix
 // waiting, it calls waiting once with a description of the holder. The context
 // that it returns ends when the lock is lost, and not when it is released.
 func (h *Host) Lock(ctx context.Context, name string, waiting func(holder string)) (held context.Context, release func(), err error) {
-	for {
+	for failures := 0; ; {
 		if err := h.AwaitUnlocked(ctx, name, waiting); err != nil {
 			return nil, nil, err
 		}
 		console, destroy, err := h.tryLock(ctx, name)
 		if errors.Is(err, errLockTaken) {
+			continue
+		}
+		if failures++; errors.Is(err, errConsoleNotOpened) && failures < consoleTries {
 			continue
 		}
 		if err != nil {
@@ -211,13 +216,39 @@ func (h *Host) beingTaken(ctx context.Context, ref rpc.Domain) bool {
 	return err == nil && rpc.DomainState(state) == rpc.DomainPaused && rpc.DomainPausedReason(reason) == rpc.DomainPausedStartingUp
 }
 
+// consoleFree is true of a lock that is stale, or whose holder is about to open its console.
+func (h *Host) consoleFree(ctx context.Context, ref rpc.Domain) (free, gone bool) {
+	console, err := h.OpenConsole(ctx, uuid.UUID(ref.UUID).String(), "", false)
+	if err != nil {
+		return false, errors.Is(err, ErrNotFound)
+	}
+	console.Close()
+	return true, false
+}
+
 // HeldLocks names the locks that somebody holds, oldest first, and clears the stale ones.
 func (h *Host) HeldLocks(ctx context.Context) ([]string, error) {
 	refs, err := h.listDomains(ctx)
 	slices.SortFunc(refs, func(a, b rpc.Domain) int { return int(a.ID - b.ID) })
+	refs = slices.DeleteFunc(refs, func(ref rpc.Domain) bool { return !isLock(ref) })
+	free, gone := make([]bool, len(refs)), make([]bool, len(refs))
+	for i, ref := range refs {
+		if !h.beingTaken(ctx, ref) {
+			free[i], gone[i] = h.consoleFree(ctx, ref)
+		}
+	}
+	// Destroyed at once, a new lock's pty could be another domain's by the time that its holder opens it.
+	if slices.Contains(free, true) {
+		if err := sleep(ctx, staleCheckDelay); err != nil {
+			return nil, err
+		}
+	}
 	var names []string
-	for _, ref := range refs {
-		if isLock(ref) && (h.beingTaken(ctx, ref) || !h.breakIfStale(ctx, ref)) {
+	for i, ref := range refs {
+		if free[i] {
+			gone[i] = h.breakIfStale(ctx, ref)
+		}
+		if !gone[i] {
 			names = append(names, strings.TrimPrefix(ref.Name, lockPrefix))
 		}
 	}

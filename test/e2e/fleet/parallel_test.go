@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/virtspace/virtspace/test/harness"
 )
@@ -50,6 +51,26 @@ func TestTenProjectsAtOnceShareOneBase(t *testing.T) {
 		projects[i].Gone()
 	}
 	noLocks(t)
+}
+
+func TestALockIsStaleOnlyOnceItsHolderHasHadTime(t *testing.T) {
+	t.Parallel()
+	if !harness.OwnLab(t) {
+		return
+	}
+	p := newProject(t, "sweeps", "workspaces: {vm: {"+blank+"}}")
+	// This is a lock as others see it before its holder has opened the console.
+	define(t, "create", "<domain type='qemu'><name>virtspace-lock_project-young</name><memory unit='MiB'>16</memory>"+
+		"<os><type>hvm</type></os><devices><serial type='pty'/></devices></domain>")
+	began := time.Now()
+	proxy := newProxy(t, func(_ int, procedure string) bool {
+		if waited := time.Since(began); procedure == "DomainDestroy" && waited < time.Second {
+			t.Errorf("the lock was broken after %s", waited)
+		}
+		return true
+	})
+	p.OK("-c", proxy.URI, "down", "--yes")
+	harness.Equal(t, "whether the stale lock is left", locked(t), false)
 }
 
 func TestTwoUpsOfOneProject(t *testing.T) {
