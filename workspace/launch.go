@@ -13,7 +13,7 @@ import (
 
 // onlyAddsCold reports that all the work is to make new machines and boot them cold.
 func (p *planner) onlyAddsCold(w *work) bool {
-	busy := slices.DeleteFunc(slices.Clone(w.jobs), (*job).idle)
+	busy := w.busyJobs()
 	return len(busy) > 0 && !p.options.NoStart && !slices.ContainsFunc(busy, func(j *job) bool {
 		return !j.create || j.adopt || j.have != nil || j.want.Spec.Warm != spec.WarmOff
 	})
@@ -40,7 +40,9 @@ func (p *planner) launchBesideEntries(ctx context.Context, w *work) error {
 		go func() { added <- p.addLiveEntries(ctx, w) }()
 	})
 	if err := <-added; err != nil {
-		return errors.Join(err, p.host.CutPower(context.WithoutCancel(ctx), record.UUID()))
+		cleanup, cancel := cleanupContext(ctx)
+		defer cancel()
+		return errors.Join(err, p.host.CutPower(cleanup, record.UUID()))
 	}
 	// What failed here is tried again, and reported, with the other machines.
 	if startErr == nil && p.host.Start(ctx, record.UUID()) == nil {

@@ -147,7 +147,7 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 			return err
 		}
 	}
-	jobs := slices.DeleteFunc(slices.Clone(w.jobs), (*job).idle)
+	jobs := w.busyJobs()
 	err := p.each(ctx, recordsOf(jobs), sideBySide, apiWorkers, func(ctx context.Context, i int) error { return p.carryOut(ctx, w.survey, jobs[i]) })
 	if w.failed, _ = errors.AsType[*FleetError](err); err != nil && w.failed == nil {
 		return err
@@ -166,6 +166,8 @@ func (p *planner) apply(ctx context.Context, w *work) error {
 	}
 	return nil
 }
+
+func (w *work) busyJobs() []*job { return slices.DeleteFunc(slices.Clone(w.jobs), (*job).idle) }
 
 // unrecordedEntries are those that only machines whose job failed would have needed.
 func (w *work) unrecordedEntries() []layout.Entry {
