@@ -206,3 +206,22 @@ func TestATunnelTellsOpenPortsFromClosedOnes(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestWarmClonesOverSSH(t *testing.T) {
+	harness.Long(t, "it makes another template")
+	t.Parallel()
+	if !harness.OwnLab(t) {
+		return
+	}
+	p := harness.NewProject(t, "far", "workspaces: {dev: {@small@, warm: true, count: 2}}")
+	l := newLaptop(t, p)
+	l.serveSSH()
+	settings := harness.Write(t, filepath.Join(p.Home, ".config/virtspace/config.yaml"), "uri: qemu+ssh://nas/system\n")
+	defer os.Remove(settings) // the project is cleaned up from the host, which does not know nas
+	l.virtspace("up").OK(t, "dev-0: restoring", "dev-1: restoring").Lacks(t, "booted cold")
+	for _, name := range []string{"dev-0", "dev-1"} {
+		harness.Equal(t, "the host name", l.virtspace("exec", name, "--", "hostname").OK(t).Stdout, name+"\n")
+	}
+	l.virtspace("down", "--yes").OK(t)
+	p.Gone()
+}
