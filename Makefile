@@ -162,7 +162,7 @@ bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; 
 	@$(MAKE) build
 	go build -o .cache/bench ./test/bench
 	test/guests/build tiny debian-aslr debian-cloud >/dev/null
-	status=0; for name in $(or $(ONLY),fleet crowd queue runner boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
+	status=0; for name in $(or $(ONLY),fleet crowd queue runner backup boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
 
 generate: ## Rewrite the JSON Schema, the references and the Kubernetes definitions
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./internal/kube/api output:crd:dir=deploy/helm/virtspace/crds

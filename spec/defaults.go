@@ -3,7 +3,7 @@ package spec
 // withDefaults returns a workspace's keys laid over those defaults that can
 // apply to it.
 func withDefaults(own, defaults *node) *node {
-	if defaults == nil {
+	if defaults == nil || isAdopted(own) {
 		return own
 	}
 	if own.child("image").isSet() || own.child("discovery_iso").isSet() {

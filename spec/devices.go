@@ -19,6 +19,7 @@ var (
 
 func readDisks(list field) []Disk {
 	var disks []Disk
+	var formerNames []field
 	for _, f := range list.list() {
 		if !f.object() {
 			continue
@@ -38,7 +39,14 @@ func readDisks(list field) []Disk {
 		case disk.Serial != "" && slices.ContainsFunc(disks, func(other Disk) bool { return other.Serial == disk.Serial }):
 			serial.errorf("another disk has the serial %s: choose another", disk.Serial)
 		}
-		disks = append(disks, disk)
+		disk.RenamedFrom = f.get("renamed_from").checked(CheckName)
+		disks, formerNames = append(disks, disk), append(formerNames, f.get("renamed_from"))
+	}
+	for i, disk := range disks {
+		claims := func(other Disk) bool { return other.RenamedFrom == disk.RenamedFrom }
+		if disk.RenamedFrom != "" && (slices.ContainsFunc(disks, func(other Disk) bool { return other.Name == disk.RenamedFrom }) || slices.ContainsFunc(disks[:i], claims)) {
+			formerNames[i].errorf("a disk here is called %s, or was renamed from it, so it is unclear which gets the data: remove one of them", disk.RenamedFrom)
+		}
 	}
 	return disks
 }

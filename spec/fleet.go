@@ -61,6 +61,8 @@ func (p *parser) checkDependencies(entries []*entry) {
 		for _, f := range e.dependsOn {
 			switch name, ok := f.word(); {
 			case !ok || listed[name] || p.full():
+			case byName[name] != nil && byName[name].Stopped && !e.Stopped:
+				f.errorf("%s has `running: false`, so it is never ready: remove this link, or give %s that key too", clip(name), clip(e.Name))
 			case byName[name] != nil:
 				listed[name] = true
 				e.DependsOn, places[e] = append(e.DependsOn, name), append(places[e], f)

@@ -17,9 +17,10 @@ var (
 
 var manifestKeys = objectOf("manifest", []key{
 	{"name", aName, "the folder's name", "The project's name, of at most 40 characters. `--project` and `VIRTSPACE_PROJECT` override it."},
+	{"renamed_from", aName, "", "The project's earlier name. `up --restart` [renames](../how-to/look-after-a-vm.md#rename) what the host has under it."},
 	{"pool", aText, "the `pool` setting", "The libvirt storage pool that holds the project's volumes."},
 	{"network", networkKeys, "NAT on a free subnet", "The network that the workspaces share."},
-	{"defaults", defaultsKeys, "", "Keys for every workspace: any but `count`, `hosts` and `depends_on`."},
+	{"defaults", defaultsKeys, "", "Keys for every workspace: any but `count`, `hosts`, `depends_on`, `renamed_from` and `adopted`."},
 	{"workspaces", dictOf(aName.pattern, workspaceKeys), required, "The workspaces, by name."},
 })
 
@@ -49,18 +50,21 @@ var recordKeys = objectOf("record", []key{
 var warmScopes = enum("shared")
 
 // ownKeys say which machines exist, and make no sense as defaults.
-var ownKeys = []string{"count", "hosts", "depends_on"}
+var ownKeys = []string{"count", "hosts", "depends_on", "renamed_from", "adopted"}
 
 var defaultsKeys = objectOf("defaults", slices.DeleteFunc(slices.Clone(workspaceKeys.keys), func(k key) bool {
 	return slices.Contains(ownKeys, k.name)
 }))
 
 var workspaceKeys = objectOf("workspace", []key{
-	{"image", aText, "", "A catalogue or committed image's name, an HTTP(S) URL or a path. A path has a slash, starts with `.` or `~`, or ends like an image file. Every workspace needs this or `discovery_iso`."},
+	{"image", aText, "", "A catalogue or committed image's name, an HTTP(S) URL, `oci://REGISTRY/REPOSITORY:TAG` or a path. A path has a slash, starts with `.` or `~`, or ends like an image file. Every workspace needs this or `discovery_iso`, unless it is adopted."},
 	{"discovery_iso", choice(textOf("path or URL", ""), volumeKeys), "", "An ISO that boots while the disk is blank, instead of `image`."},
 	{"sha256", aText, "", "The digest of the image or ISO as published, in hexadecimal."},
 	{"count", between(0, maxMachines), "", "Makes the machines `NAME-0`, `NAME-1` and so on. Without `count` or `hosts` there is one, called `NAME`."},
 	{"hosts", choice(listOf(choice(hostKeys, hostRow), maxMachines), textOf("CSV path", "")), "", "Makes a machine per row, instead of `count`."},
+	{"adopted", aBool, "`false`", "Stands for a VM that [`adopt`](../how-to/look-after-a-vm.md#adopt) has brought in. It takes no defaults, and only `cpus`, `memory`, `autostart`, `running`, `depends_on`, `renamed_from`, `user`, `ssh_authorized_keys` and `agent`."},
+	{"renamed_from", aName, "", "The workspace's earlier name. Its machines keep their disks, addresses and snapshots."},
+	{"running", aBool, "`true`", "`false` makes `up` keep the machines stopped. Not with `autostart`."},
 	{"depends_on", listOf(aName, maxMachines), "", "Workspaces that must be ready before this one starts."},
 	{"arch", enum("amd64", "arm64"), "the host's", "The guest's architecture."},
 	{"accel", enum("auto", "kvm", "tcg"), "`auto`", "`auto` uses KVM where it works and emulation elsewhere; `kvm` fails instead; `tcg` always emulates."},
@@ -107,11 +111,12 @@ var diskKeys = objectOf("disk", []key{
 	{"name", aName, required, "Unique in the workspace."},
 	{"size", aSize, required, "The disk's size."},
 	{"serial", aText, "the name", "Shown in the guest as `/dev/disk/by-id/virtio-SERIAL`: at most 20 letters, digits, `.`, `_` or `-`, and not starting with `vs-`."},
+	{"renamed_from", aName, "", "The disk's earlier name. It keeps its data, and the serial that the guest knows."},
 	{"keep", aBool, "`false`", "Makes the disk outlive `down` and `up --replace`."},
 })
 
 var agentKeys = objectOf("agent", []key{
-	{"enabled", aBool, "`true`", "`false` adds no agent and waits for none. It rules out `env`, `startup_script` and `ready`."},
+	{"enabled", aBool, "`true`; adopted: `false`", "`false` adds no agent and waits for none. It rules out `env`, `startup_script` and `ready`."},
 	{"env", dictOf(variablePattern, aValue), "", "Variables for the startup script, probes, `exec` and `ssh`."},
 	{"startup_script", aText, "", "A script that runs on every boot, once cloud-init is done."},
 	{"ready", listOf(probeKeys, 64), "", "Checks that must all pass in the guest before it is ready."},

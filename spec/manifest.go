@@ -12,6 +12,8 @@ import (
 type Manifest struct {
 	// Name is the `name:` key; empty when the file has none.
 	Name string
+	// RenamedFrom is the name that the project had before, if the manifest gives one.
+	RenamedFrom string
 	// Dir is the absolute folder that relative paths were resolved against.
 	Dir string
 	// Pool names the storage pool; empty leaves the choice to the settings.
@@ -108,7 +110,13 @@ type Workspace struct {
 	// NAME-n under `count:`, or the rows of `hosts:`. `count: 0` leaves it empty.
 	Hosts []Host
 
-	// Exactly one of Image and DiscoveryISO is set.
+	// RenamedFrom is the name that the entry had before, if the manifest gives one.
+	RenamedFrom string
+	// Adopted stands for a VM that another tool has made. Its CPUs and Memory are zero where they are to stay as they are.
+	Adopted bool
+	// Stopped is `running: false`.
+	Stopped bool
+	// Exactly one of Image and DiscoveryISO is set, unless the workspace is Adopted.
 	Image        *Source
 	DiscoveryISO *Source
 
@@ -181,12 +189,14 @@ type Host struct {
 	MAC string
 }
 
-// Source says where an image or ISO comes from. Exactly one of Name, URL, Path
-// and Volume is set.
+// Source says where an image or ISO comes from. Exactly one of Name, URL, OCI,
+// Path and Volume is set.
 type Source struct {
 	// Name is that of a catalogue entry or a committed image.
 	Name string
 	URL  string
+	// OCI is REGISTRY/REPOSITORY with a tag or a digest: a container image with the disk in /disk.
+	OCI string
 	// Path is absolute. The file need not exist until it is uploaded.
 	Path string
 	// Pool and Volume name an ISO that the libvirt host has already.
@@ -203,6 +213,8 @@ type Disk struct {
 	Serial string
 	// Keep makes the disk outlive its workspace.
 	Keep bool
+	// RenamedFrom is the name that the disk had before, if the manifest gives one.
+	RenamedFrom string
 }
 
 // NIC is a network card. With neither Network nor Bridge it is on the

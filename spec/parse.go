@@ -168,12 +168,18 @@ func (p *parser) manifest(root *node) *Manifest {
 	manifest := &Manifest{
 		Name: top.get("name").checked(CheckProjectName),
 		Dir:  p.dir,
-		Pool: top.get("pool").checked(checkLibvirtName),
+
+		RenamedFrom: top.get("renamed_from").checked(CheckProjectName),
+		Pool:        top.get("pool").checked(checkLibvirtName),
 	}
 	network := readNetwork(top.get("network"))
 	entries := p.workspaces(top.get("workspaces"), top.get("defaults"))
 	p.checkNames(entries)
 	p.checkDependencies(entries)
+	p.checkRenames(entries)
+	if manifest.RenamedFrom != "" && manifest.RenamedFrom == manifest.Name {
+		top.get("renamed_from").errorf("that is the project's name now: give the one that it had before")
+	}
 	p.checkAddresses(&network, entries)
 	network.checkEgress(entries)
 	manifest.Network = network.Network

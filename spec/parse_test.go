@@ -39,7 +39,7 @@ func TestFullSample(t *testing.T) {
 			Name: "db", Hosts: []Host{{"db", ip("10.77.0.20"), "52:54:00:aa:00:20"}},
 			Image: &Source{URL: "https://images.example/db.qcow2?token=abc", SHA256: strings.Repeat("0123456789abcdef", 4)},
 			Arch:  AMD64, Accel: AccelKVM, CPUs: 4, Memory: 1536 << 20, Disk: 40e9,
-			Disks:    []Disk{{"data", 100 << 30, "PG_DATA", true}, {"scratch", 1 << 30, "scratch", false}},
+			Disks:    []Disk{{Name: "data", Size: 100 << 30, Serial: "PG_DATA", Keep: true}, {Name: "scratch", Size: 1 << 30, Serial: "scratch"}},
 			Firmware: UEFI, SecureBoot: true, TPM: true, Nested: true, Autostart: true,
 			NICs: []NIC{
 				{IP: ip("10.77.0.20"), MAC: "52:54:00:aa:00:20"},

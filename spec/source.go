@@ -26,6 +26,8 @@ func ParseSource(text, dir string) (*Source, error) {
 	switch {
 	case text == "":
 		return nil, errors.New("the image is empty: give a catalogue name, a URL or a path")
+	case strings.HasPrefix(strings.ToLower(text), ociScheme):
+		return parseOCI(text[len(ociScheme):])
 	case urlScheme.MatchString(text):
 		return parseSourceURL(text)
 	case strings.Contains(text, "/") || text[0] == '.' || text[0] == '~' || imageExtension.MatchString(text):
@@ -38,6 +40,18 @@ func ParseSource(text, dir string) (*Source, error) {
 		return &Source{Name: strings.ToLower(text)}, nil
 	}
 	return nil, fmt.Errorf("%q is not an image's name, such as debian-12; for a file, start its path with ./", clip(text))
+}
+
+const ociScheme = "oci://"
+
+var ociReference = regexp.MustCompile(`^([A-Za-z0-9.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?(/[a-z0-9]+([._-]+[a-z0-9]+)*)+(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?$`)
+
+// parseOCI never repeats the reference, which may hold a password by mistake.
+func parseOCI(reference string) (*Source, error) {
+	if !ociReference.MatchString(reference) {
+		return nil, errors.New("write it as oci://REGISTRY/REPOSITORY:TAG or …@sha256:DIGEST, with the repository in lower case; a password goes in with `docker login`")
+	}
+	return &Source{OCI: reference}, nil
 }
 
 // parseSourceURL never repeats the URL, which may hold a password.
@@ -53,7 +67,7 @@ func parseSourceURL(text string) (*Source, error) {
 		}
 		return &Source{Path: path}, nil
 	case parsed.Scheme != "http" && parsed.Scheme != "https":
-		return nil, fmt.Errorf("this %s: URL cannot be fetched: use https://, http:// or a path", clip(parsed.Scheme))
+		return nil, fmt.Errorf("this %s: URL cannot be fetched: use https://, http://, oci:// or a path", clip(parsed.Scheme))
 	case parsed.Hostname() == "":
 		return nil, errors.New("the URL has no host: write it as https://HOST/PATH")
 	}
@@ -66,6 +80,8 @@ func (s Source) String() string {
 	switch {
 	case s.URL != "":
 		return redact.URL(s.URL)
+	case s.OCI != "":
+		return ociScheme + s.OCI
 	case s.Volume != "":
 		return s.Pool + "/" + s.Volume
 	case s.Path != "":

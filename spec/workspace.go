@@ -17,6 +17,8 @@ type entry struct {
 	machines  []machine
 	cards     []card
 	dependsOn []field
+	// renamedFrom is the field of RenamedFrom.
+	renamedFrom field
 	// displayPort is the field of Graphics.Port.
 	displayPort field
 }
@@ -67,6 +69,7 @@ func (p *parser) workspaces(all, defaults field) []*entry {
 // read fills e from f, which has the defaults applied; own has not.
 func (e *entry) read(f field, own *node) {
 	e.readSource(f)
+	e.readLife(f)
 	e.readMachines(f)
 	e.readHardware(f)
 	e.readNICs(f.get("nics"))
@@ -77,9 +80,14 @@ func (e *entry) read(f field, own *node) {
 	e.dependsOn = f.get("depends_on").list()
 	e.Warm, e.TTL = readWarm(f.get("warm")), parsed(f.get("ttl"), parseTTL)
 	e.readStandby(f)
+	if e.Adopted {
+		e.readAdopted(f)
+	}
 
 	discovery, probe := f.get("discovery_iso").isSet(), f.get("installed_probe")
-	e.Autostart = f.get("autostart").boolean(discovery)
+	if e.Autostart = f.get("autostart").boolean(discovery && !e.Stopped); e.Autostart && e.Stopped {
+		f.get("autostart").conflictf("the host would start a workspace that has `running: false`: write `autostart: false`")
+	}
 	e.InstalledProbe = readProbe(probe)
 	switch {
 	case discovery && !probe.isSet():
@@ -111,6 +119,9 @@ func (e *entry) readSource(f field) {
 			if !strings.Contains(text, "/") && text[0] != '~' {
 				text = "./" + text
 			}
+			if strings.HasPrefix(strings.ToLower(text), ociScheme) {
+				return nil, errors.New("a registry holds disk images, not ISOs: give a path or an HTTP(S) URL")
+			}
 			return ParseSource(text, f.p.dir)
 		})
 	}
@@ -119,7 +130,7 @@ func (e *entry) readSource(f field) {
 	case image.isSet() && iso.isSet():
 		iso.conflictf("give image or discovery_iso, not both")
 	case !image.isSet() && !iso.isSet():
-		if !f.p.inDefaults && !hasMisspelled(f.node, "image", "discovery_iso") {
+		if !f.p.inDefaults && !isAdopted(f.node) && !hasMisspelled(f.node, "image", "discovery_iso") {
 			f.p.errorf(e.key, "image is missing: add `image: debian-12`, or a discovery_iso")
 		}
 	case iso.is(mapNode) && digest.isSet():

@@ -33,6 +33,7 @@ type (
 // Client works on one libvirt host. It is safe for concurrent use.
 type Client struct {
 	Runners Runners
+	Care    Care
 	conn    *connection.Conn
 }
 
@@ -42,7 +43,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Runners{conn}, conn}, nil
+	return &Client{Runners{conn}, Care{conn}, conn}, nil
 }
 
 // Close ends the client's connections.

@@ -31,6 +31,9 @@ const (
 	ActionDelete  = plan.ActionDelete
 	ActionStart   = plan.ActionStart
 	ActionRestore = plan.ActionRestore
+	ActionStop    = plan.ActionStop
+	ActionRename  = plan.ActionRename
+	ActionMove    = plan.ActionMove
 )
 
 // The resources.

@@ -31,6 +31,11 @@ func (c *Client) Pull(ctx context.Context, from spec.Source, arch spec.Arch) err
 	return store.Pull(ctx, c.conn, from, arch)
 }
 
+// Push puts a committed image or a base of the host's in a registry, and returns its reference by digest.
+func (c *Client) Push(ctx context.Context, name string, to spec.Source) (string, error) {
+	return store.Push(ctx, c.conn, name, to)
+}
+
 // Commit makes a reusable image of a workspace's root disk, without its
 // machine-id, host keys, cloud-init state and virtspace's keys. The workspace's
 // own disk is not changed; if it runs, it is shut down meanwhile. A name that is

@@ -17,6 +17,9 @@ const usage = `this program runs inside a workspace, where virtspace installs an
 usage: virtspace-agent COMMAND
   run      set the guest up, and report to the host
   grow     from a boothook, complete the network's setup, and grow the root partition ahead of cloud-init
+  install  in a guest without a seed, install the agent, and start it now and at each boot
+  start    start it in the background
+  revive   early in a boot, grow a root that is full, or else start the agent to say so
   session  start an SSH session with agent.env (the forced command of our keys)
   version  print the version`
 
@@ -27,6 +30,12 @@ func main() {
 		err = guest.Run()
 	case "grow": // stored seeds call it by this name
 		err = errors.Join(guest.CompleteNetwork(), guest.GrowEarly())
+	case "install":
+		err = guest.Install()
+	case "start":
+		err = guest.Start()
+	case "revive":
+		err = guest.Revive()
 	case "session":
 		err = session.Run()
 	case "version", "--version":

@@ -25,6 +25,8 @@ type Executor struct {
 	Survey  *state.Survey
 	Sources map[string]*store.Source
 
+	// Unload makes the disks of a machine that arrives with them. Its domain, its seed and its settings exist by then.
+	Unload func(context.Context, *layout.Machine) error
 	// failed has the machines that could not be set up. The others go on.
 	failed *schedule.FleetError
 	// spared are the chores whose guest did not shut down.
@@ -73,6 +75,10 @@ func (e *Executor) one(ctx context.Context, op plan.Op) error {
 		return store.PutTools(ctx, e.Conn, op.Pool)
 	case plan.MarkKept:
 		return store.CreateRaw(ctx, host, op.Marker, 0)
+	case plan.PutMarkers:
+		return putMarkers(ctx, host, op.Markers)
+	case plan.Rename:
+		return rename(ctx, host, op.Definition)
 	case plan.MarkOwner:
 		return store.Mark(ctx, host, op.Marking)
 	case plan.DeleteVolumes:

@@ -3,8 +3,11 @@ package apply
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/virtspace/virtspace/internal/connection"
+	"github.com/virtspace/virtspace/internal/deadline"
+	"github.com/virtspace/virtspace/internal/hold"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plan"
@@ -19,7 +22,7 @@ func (e *Executor) setUp(ctx context.Context, setups []*plan.Setup) error {
 	for i, setup := range setups {
 		records[i] = setup.Want.Record
 	}
-	err := schedule.Each(ctx, records, schedule.SideBySide, schedule.APIWorkers, func(ctx context.Context, i int) error { return carryOut(ctx, e.Conn, setups[i]) })
+	err := schedule.Each(ctx, records, schedule.SideBySide, schedule.APIWorkers, func(ctx context.Context, i int) error { return e.carryOut(ctx, setups[i]) })
 	if errors.As(err, &e.failed) {
 		return nil
 	}
@@ -28,7 +31,8 @@ func (e *Executor) setUp(ctx context.Context, setups []*plan.Setup) error {
 
 // carryOut makes or changes one machine. Its record says what is under way
 // before that begins, and says that it is complete only afterwards.
-func carryOut(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
+func (e *Executor) carryOut(ctx context.Context, setup *plan.Setup) error {
+	c := e.Conn
 	if !setup.Create {
 		progress.Stage(ctx, setup.Want.Record.Name, "updating")
 		return update(ctx, c, setup)
@@ -43,15 +47,22 @@ func carryOut(ctx context.Context, c *connection.Conn, setup *plan.Setup) error 
 		}
 		return applyAutostart(ctx, c.Host, setup)
 	}
-	err := create(ctx, c, setup)
-	if err != nil && ctx.Err() == nil {
+	err := e.create(ctx, setup)
+	if err == nil {
+		return store.DeleteVolumes(ctx, c.Host, setup.Drop)
+	}
+	if ctx.Err() == nil {
 		undoCreate(ctx, c.Host, setup)
+	} else if setup.Want.Arrival != nil { // the next `up` would not finish it, but make a blank one
+		cleanup, cancel := deadline.ForCleanup(ctx)
+		defer cancel()
+		undoCreate(cleanup, c.Host, setup)
 	}
 	return err
 }
 
-func create(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
-	intent := *setup.Want.Domain
+func (e *Executor) create(ctx context.Context, setup *plan.Setup) error {
+	c, intent := e.Conn, *setup.Want.Domain
 	layout.SetRecord(&intent, store.InPhase(setup.Want.Record, layout.PhaseCreating))
 	if err := c.Host.Domains.Define(ctx, &intent); err != nil {
 		return err
@@ -59,7 +70,11 @@ func create(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
 	if err := store.CreateRaw(ctx, c.Host, setup.OwnerMark, 0); err != nil {
 		return err
 	}
-	if err := makeVolumes(ctx, c, setup); err != nil {
+	fill := makeVolumes
+	if setup.Want.Arrival != nil {
+		fill = e.unload
+	}
+	if err := fill(ctx, c, setup); err != nil {
 		return err
 	}
 	if err := store.SaveRecord(ctx, c.Host, setup.Want.Record); err != nil {
@@ -73,19 +88,26 @@ func undoCreate(ctx context.Context, host *libvirt.Host, setup *plan.Setup) {
 	var volumes []libvirt.Volume
 	for _, volume := range setup.NewVolumes {
 		volumes = append(volumes, state.LibvirtVolume(volume))
+		if setup.Want.Arrival != nil && volume.Keep {
+			volumes = append(volumes, keepMarkerOf(volume))
+		}
 	}
 	for _, volume := range []*layout.Volume{setup.Want.Seed, setup.Want.Settings} {
 		if volume != nil {
 			volumes = append(volumes, state.LibvirtVolume(*volume))
 		}
 	}
-	if store.SaveRecord(ctx, host, store.InPhase(setup.Want.Record, layout.PhaseCreating)) == nil && store.DeleteVolumes(ctx, host, append(volumes, setup.OwnerMark)) == nil {
+	if store.SaveRecord(ctx, host, store.InPhase(setup.Want.Record, layout.PhaseCreating)) == nil && host.Power.Cut(ctx, setup.Want.Record.UUID()) == nil &&
+		store.DeleteVolumes(ctx, host, append(volumes, setup.OwnerMark)) == nil {
 		_ = host.Domains.Undefine(ctx, setup.Want.Record.UUID())
 	}
 }
 
 func update(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
 	have := setup.Have
+	if err := clearCheckpoints(ctx, c.Host, setup); err != nil {
+		return err
+	}
 	if setup.WriteSeed || setup.WriteSettings {
 		phase := layout.PhaseUpdating
 		if setup.WriteSeed {
@@ -105,6 +127,11 @@ func update(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
 	}
 	if setup.Define {
 		if err := c.Host.Domains.Define(ctx, layout.Patch(have.Domain.Config, setup.Want.Domain)); err != nil {
+			return err
+		}
+	}
+	if setup.Define && have.DueName(have.Domain.Config) != "" {
+		if err := hold.SettleName(ctx, c.Host, have.UUID()); err != nil {
 			return err
 		}
 	}
@@ -139,16 +166,18 @@ func makeVolumes(ctx context.Context, c *connection.Conn, setup *plan.Setup) err
 			return err
 		}
 	}
-	for _, volume := range setup.MarkKept {
-		if err := store.CreateRaw(ctx, c.Host, state.VolumeIn(volume.Pool, volume.Name.KeepMarker().String()), 0); err != nil {
-			return err
-		}
+	if err := markKept(ctx, c.Host, setup.MarkKept); err != nil {
+		return err
 	}
 	for _, growth := range setup.Grow {
 		if err := grow(ctx, c.Host, setup, growth); err != nil {
 			return err
 		}
 	}
+	return writeSeedAndSettings(ctx, c, setup)
+}
+
+func writeSeedAndSettings(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
 	if setup.WriteSeed {
 		if err := writeSeed(ctx, c, setup); err != nil {
 			return err
@@ -168,10 +197,18 @@ func makeVolumes(ctx context.Context, c *connection.Conn, setup *plan.Setup) err
 }
 
 func grow(ctx context.Context, host *libvirt.Host, setup *plan.Setup, growth plan.Growth) error {
+	resize := func() error { return host.Volumes.Grow(ctx, growth.Volume, growth.Size) }
 	if growth.Device != "" && !setup.Restart {
-		return host.Domains.GrowDisk(ctx, setup.Have.UUID(), growth.Device, growth.Size)
+		resize = func() error { return host.Domains.GrowDisk(ctx, setup.Have.UUID(), growth.Device, growth.Size) }
 	}
-	return host.Volumes.Grow(ctx, growth.Volume, growth.Size)
+	err := resize()
+	// A crash leaves a checkpoint's bitmap broken, and QEMU then refuses to resize its disk.
+	if err != nil && !setup.Create {
+		if dropped, _ := hold.DropCheckpoints(ctx, host, setup.Have.UUID()); dropped {
+			return resize()
+		}
+	}
+	return err
 }
 
 func writeSeed(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
@@ -186,4 +223,16 @@ func writeSeed(ctx context.Context, c *connection.Conn, setup *plan.Setup) error
 		}
 	}
 	return store.CreateWith(ctx, c.Host, seed, content, 0)
+}
+
+// clearCheckpoints comes before a data disk leaves its machine. Nothing could take their bitmaps out of it afterwards.
+func clearCheckpoints(ctx context.Context, host *libvirt.Host, setup *plan.Setup) (err error) {
+	if !setup.Define {
+		return nil
+	}
+	wanted := layout.DataDiskNames(setup.Want.Domain)
+	if slices.ContainsFunc(layout.DataDiskNames(setup.Have.Domain.Config), func(name string) bool { return !slices.Contains(wanted, name) }) {
+		_, err = hold.DropCheckpoints(ctx, host, setup.Have.UUID())
+	}
+	return err
 }

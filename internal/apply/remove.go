@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/virtspace/virtspace/internal/boot"
+	"github.com/virtspace/virtspace/internal/hold"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plan"
@@ -65,6 +66,10 @@ func (e *Executor) releaseDisks(ctx context.Context, op plan.Remove) error {
 	m, options := op.Machine, e.Options
 	options.Force = options.Force || op.Force
 	if err := libvirt.IgnoreNotFound(boot.ShutDown(ctx, e.Host, m, options)); err != nil {
+		return err
+	}
+	// Their bitmaps would keep the disks' next machine from restoring a snapshot.
+	if _, err := hold.DropCheckpoints(ctx, e.Host, m.UUID()); errors.Is(err, libvirt.ErrDisconnected) || ctx.Err() != nil {
 		return err
 	}
 	for _, snapshot := range m.Snapshots {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/deadline"
+	"github.com/virtspace/virtspace/internal/hold"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/progress"
@@ -81,6 +82,11 @@ func powerOn(ctx context.Context, host *libvirt.Host, m *state.Machine) (resumed
 	progress.Stage(ctx, m.Name, "starting")
 	if definition, changed := layout.WithVideo(m.Domain.Config); changed && !resumed && m.Backend == "" {
 		if err := host.Domains.Define(ctx, definition); err != nil {
+			return false, err
+		}
+	}
+	if m.DueName(m.Domain.Config) != "" {
+		if err := hold.SettleName(ctx, host, m.UUID()); err != nil {
 			return false, err
 		}
 	}

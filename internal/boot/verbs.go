@@ -13,7 +13,7 @@ import (
 	"github.com/virtspace/virtspace/internal/state"
 )
 
-// Start starts workspaces, after what they depend on, and waits until they are ready.
+// Start starts workspaces, after what they depend on, and waits until they are ready. Without names, it leaves out those with `running: false`.
 func Start(ctx context.Context, c *connection.Conn, project state.Project, names []string, options Options) error {
 	return cycle(ctx, c, project, names, options, false)
 }
@@ -36,6 +36,9 @@ func cycle(ctx context.Context, c *connection.Conn, project state.Project, names
 	chosen, err := state.Pick(all, names, project)
 	if err := cmp.Or(err, state.RequireNative(all...)); err != nil {
 		return err
+	}
+	if len(names) == 0 {
+		chosen = state.Filter(chosen, func(m *state.Machine) bool { return !m.Stopped || m.Active() })
 	}
 	if stopFirst {
 		if err := ShutDownOrNone(ctx, c.Host, chosen, options); err != nil {

@@ -94,15 +94,16 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 	flags.String("pool", "", "the storage pool's `name`, unless the manifest has one (default virtspace)")
 
 	manifest, change, look, enter := manifestCommands{a}, changeCommands{a}, lookCommands{a}, enterCommands{a}
-	jobs, storage, installation := jobCommands{a}, storageCommands{a}, installationCommands{a}
+	jobs, care, storage, installation := jobCommands{a}, careCommands{a}, storageCommands{a}, installationCommands{a}
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
 	}{
 		{"The manifest", []*cobra.Command{manifest.initCommand(), manifest.validateCommand(), manifest.renderCommand(), manifest.schemaCommand(), manifest.exportCommand()}},
 		{"Making and changing", []*cobra.Command{change.upCommand(), change.planCommand(), change.downCommand(), change.startCommand(), change.stopCommand(), change.restartCommand(), change.gcCommand()}},
-		{"Looking", []*cobra.Command{look.lsCommand(), look.waitCommand(), look.pingCommand(), look.logsCommand(), look.consoleCommand()}},
+		{"Looking", []*cobra.Command{look.lsCommand(), look.infoCommand(), look.topCommand(), look.waitCommand(), look.pingCommand(), look.logsCommand(), look.consoleCommand()}},
 		{"Entering", []*cobra.Command{enter.sshCommand(), enter.execCommand(), enter.cpCommand(), enter.forwardCommand(), enter.sshConfigCommand(), enter.inventoryCommand()}},
+		{"Looking after a VM", []*cobra.Command{care.backupCommand(), care.restoreCommand(), care.cloneCommand(), care.moveCommand(), care.adoptCommand(), care.rescueCommand()}},
 		{"Throwaway VMs", []*cobra.Command{jobs.runCommand(), jobs.standbyCommand(), jobs.gitlabCommand()}},
 		{"Storage", []*cobra.Command{storage.snapshotCommand(), storage.imageCommand(), storage.diskCommand(), storage.isoCommand()}},
 		{"The installation", []*cobra.Command{installation.doctorCommand(), installation.configCommand(), installation.versionCommand()}},
@@ -114,6 +115,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 		}
 	}
 	a.root.AddCommand(enter.holdLoginCommand(), jobs.garmCommand())
+	a.completeImageFlags(a.root)
 	return a
 }
 

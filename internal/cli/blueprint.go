@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )
@@ -93,7 +94,7 @@ func imageBlueprint(image string) (blueprint, error) {
 	if _, err := spec.ParseSource(image, dir); err != nil {
 		return blueprint{}, fmt.Errorf("--image: %w", err)
 	}
-	manifest, err := spec.Parse(fmt.Appendf(nil, "workspaces: {job: {image: %s}}", yamlScalar(image)), filepath.Join(dir, manifestName))
+	manifest, err := spec.Parse(fmt.Appendf(nil, "workspaces: {job: {image: %s}}", layout.YAMLScalar(image)), filepath.Join(dir, manifestName))
 	if err != nil {
 		return blueprint{}, err
 	}

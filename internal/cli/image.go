@@ -16,10 +16,11 @@ type storageCommands struct{ *app }
 
 func (c storageCommands) imageCommand() *cobra.Command {
 	rm := &cobra.Command{
-		Use:     "rm IMAGE...",
-		Short:   "Delete images by name, source or id, unless a volume uses them",
-		Example: "  virtspace image rm debian-12",
-		Args:    between(1, -1),
+		Use:               "rm IMAGE...",
+		Short:             "Delete images by name, source or id, unless a volume uses them",
+		Example:           "  virtspace image rm debian-12",
+		ValidArgsFunction: c.completeStoredImages,
+		Args:              between(1, -1),
 	}
 	yes := yesFlag(rm)
 	rm.RunE = c.onHost(func(ctx context.Context, client *workspace.Client, names []string) error {
@@ -36,7 +37,7 @@ func (c storageCommands) imageCommand() *cobra.Command {
 	prune.RunE = c.onHost(func(ctx context.Context, client *workspace.Client, _ []string) error {
 		return client.PruneImages(ctx, review(ctx))
 	})
-	return parent("image", "Manage the host's base images", c.imageLsCommand(), c.imagePullCommand(), c.imageCommitCommand(), jobCommands(c).imageWarmCommand(), rm, prune)
+	return parent("image", "Manage the host's base images", c.imageLsCommand(), c.imagePullCommand(), c.imagePushCommand(), c.imageCommitCommand(), jobCommands(c).imageWarmCommand(), rm, prune)
 }
 
 func (c storageCommands) imageLsCommand() *cobra.Command {
@@ -73,10 +74,11 @@ func (c storageCommands) imagePullCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "pull IMAGE",
 		Short: "Put an image on the host, or fetch its newest build",
-		Long: "IMAGE is a catalogue name, a URL or a path. Workspaces that exist keep the build that\n" +
-			"they were made from.",
-		Example: "  virtspace image pull debian-13\n  virtspace image pull https://images.example/base.qcow2.xz --sha256 9f86…",
-		Args:    between(1, 1),
+		Long: "IMAGE is a catalogue name, a URL, an oci:// reference or a path. Workspaces that exist\n" +
+			"keep the build that they were made from.",
+		ValidArgsFunction: c.completeImages,
+		Example:           "  virtspace image pull debian-13\n  virtspace image pull https://images.example/base.qcow2.xz --sha256 9f86…",
+		Args:              between(1, 1),
 	}
 	arch := command.Flags().String("arch", "", "amd64 or arm64 (default: the host's)")
 	digest := command.Flags().String("sha256", "", "the `digest` of the file as published")
@@ -98,6 +100,34 @@ func (c storageCommands) imagePullCommand() *cobra.Command {
 		source.SHA256 = strings.ToLower(*digest)
 		return c.connected(command.Context(), func(client *workspace.Client) error { return client.Pull(command.Context(), *source, spec.Arch(*arch)) })
 	}
+	return command
+}
+
+type pushReport struct {
+	Image string `json:"image"`
+}
+
+func (c storageCommands) imagePushCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "push IMAGE oci://REGISTRY/REPOSITORY:TAG",
+		Short:             "Put an image of the host's in a registry, and print its reference by digest",
+		Long:              "It is laid out as a containerDisk of KubeVirt's. Passwords come from `docker login`.",
+		Example:           "  virtspace image push toolchain oci://registry.example/lab/toolchain:1",
+		Args:              between(2, 2),
+		ValidArgsFunction: c.completeStoredImages,
+	}
+	asJSON := outputFlag(command)
+	command.RunE = c.onHost(func(ctx context.Context, client *workspace.Client, args []string) error {
+		to, err := spec.ParseSource(args[1], "/")
+		if err != nil {
+			return err
+		}
+		pinned, err := client.Push(ctx, args[0], *to)
+		if err != nil {
+			return err
+		}
+		return printResult(c.terminal, *asJSON, pushReport{pinned}, [][]string{{pinned}})
+	})
 	return command
 }
 

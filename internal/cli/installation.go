@@ -65,7 +65,7 @@ func (c installationCommands) versionCommand() *cobra.Command {
 	command := &cobra.Command{Use: "version", Short: "Print the version", Example: "  virtspace version", Args: between(0, 0)}
 	asJSON := outputFlag(command)
 	command.RunE = func(*cobra.Command, []string) error {
-		info := versionInfo{version.Version, runtime.GOOS + "/" + runtime.GOARCH, protocol.Version, layout.RecordVersion}
+		info := versionInfo{version.Version, runtime.GOOS + "/" + runtime.GOARCH, protocol.Version, layout.NewestRecordVersion}
 		return printResult(c.terminal, *asJSON, info, [][]string{{"virtspace " + info.Version + " " + info.Platform}})
 	}
 	return command

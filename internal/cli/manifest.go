@@ -5,13 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"libvirt.org/go/libvirtxml"
 
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )
@@ -50,10 +49,10 @@ func (c manifestCommands) initCommand() *cobra.Command {
 		// Without a name, two people's folders are never taken for one project.
 		name := ""
 		if c.projects.project != "" {
-			name = "name: " + yamlScalar(project.Name) + "\n"
+			name = "name: " + layout.YAMLScalar(project.Name) + "\n"
 		}
 		path := c.projects.manifestPath()
-		text := fmt.Appendf(nil, starterManifest, name, yamlScalar(*image))
+		text := fmt.Appendf(nil, starterManifest, name, layout.YAMLScalar(*image))
 		if _, err := spec.Parse(text, path); err != nil {
 			return err
 		}
@@ -72,16 +71,6 @@ func (c manifestCommands) initCommand() *cobra.Command {
 		return nil
 	}
 	return command
-}
-
-var plainScalar = regexp.MustCompile(`^[a-z./][A-Za-z0-9._/-]*$`)
-
-// yamlScalar quotes what YAML might not read as that text. Go's escapes are a subset of YAML's.
-func yamlScalar(text string) string {
-	if plainScalar.MatchString(text) && text != "null" {
-		return text
-	}
-	return strconv.Quote(text)
 }
 
 type validation struct {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -89,6 +88,7 @@ func outputFlag(command *cobra.Command) *formatFlag {
 // result is what a command can print as JSON.
 type result interface {
 	[]workspace.Status | []workspace.Image | []workspace.Disk | []workspace.Snapshot | []workspace.Check | []workspace.Standby |
+		[]workspace.BackedUp | []workspace.Arrived | workspace.Adopted | *workspace.Info | pushReport |
 		*workspace.Plan | *isobuilder.Report | settings | versionInfo | pingReport | validation | inventory | executorConfig
 }
 
@@ -105,15 +105,7 @@ func printResult[R result](t *terminal, asJSON formatFlag, value R, rows [][]str
 	if asJSON {
 		return printJSON(t, value)
 	}
-	t.progress.pause()
-	table := tabwriter.NewWriter(t.stdout, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = cmp.Or(row[i], "-")
-		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	return table.Flush()
+	return t.printTable(rows)
 }
 
 func byteSize(size uint64) string {

@@ -24,6 +24,9 @@ var actionMarks = map[workspace.Action]struct {
 	workspace.ActionDelete:  {"-", red},
 	workspace.ActionStart:   {">", cyan},
 	workspace.ActionRestore: {"<", red},
+	workspace.ActionStop:    {"=", cyan},
+	workspace.ActionRename:  {"~", yellow},
+	workspace.ActionMove:    {">", yellow},
 }
 
 var effectMarks = map[workspace.Effect]struct {

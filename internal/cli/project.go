@@ -9,11 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
@@ -129,31 +125,4 @@ func nameOrOnly(ctx context.Context, client *workspace.Client, project workspace
 		return "", fmt.Errorf("name a workspace: project %s has %s", project.Name, strings.Join(names, ", "))
 	}
 	return names[0], nil
-}
-
-// completeNames offers the manifest's workspaces, and asks the host only without one.
-func (a *app) completeNames(command *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	if manifest, _, err := a.projects.loadManifest(); err == nil {
-		for _, group := range manifest.Workspaces {
-			names = append(names, group.Name)
-			for _, host := range group.Hosts {
-				names = append(names, host.Name)
-			}
-		}
-	} else if project, err := a.projects.find(); err == nil {
-		ctx, cancel := context.WithTimeout(command.Context(), 2*time.Second)
-		defer cancel()
-		_ = a.connected(ctx, func(client *workspace.Client) (err error) { // a shell has nowhere to show an error
-			names, err = client.Names(ctx, project)
-			return err
-		})
-	}
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return slices.Contains(args, name) }), cobra.ShellCompDirectiveNoFileComp
-}
-
-func (a *app) completeFirstName(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return a.completeNames(command, args, prefix)
 }

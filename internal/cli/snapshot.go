@@ -63,7 +63,7 @@ func (c storageCommands) snapshotRestoreCommand() *cobra.Command {
 			"current agent settings, and is waited for.",
 		Example:           "  virtspace snapshot restore db before-upgrade",
 		Args:              between(2, 2),
-		ValidArgsFunction: c.completeFirstName,
+		ValidArgsFunction: c.completeSnapshot,
 	}
 	yes := yesFlag(command)
 	var options workspace.WaitOptions
@@ -82,7 +82,7 @@ func (c storageCommands) snapshotRmCommand() *cobra.Command {
 		Short:             "Delete a snapshot",
 		Example:           "  virtspace snapshot rm db before-upgrade",
 		Args:              between(2, 2),
-		ValidArgsFunction: c.completeFirstName,
+		ValidArgsFunction: c.completeSnapshot,
 	}
 	yes := yesFlag(command)
 	command.RunE = c.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, args []string) error {

@@ -9,10 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virtspace/virtspace/internal/agent/client"
-	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"github.com/virtspace/virtspace/internal/boot"
-	"github.com/virtspace/virtspace/internal/channel"
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/deadline"
 	"github.com/virtspace/virtspace/internal/layout"
@@ -80,24 +77,6 @@ func planSealer(ctx context.Context, host *libvirt.Host, m *state.Machine) (*lay
 	return sealer, state.RequireSpace(s.Pool(m.Build.Pool.Name), sealer.Needs)
 }
 
-// chainSize is the space that a disk takes with all its bases, which an image of it holds too.
-func chainSize(ctx context.Context, host *libvirt.Host, top string) (size uint64, err error) {
-	s := new(state.Survey)
-	if err := s.ReadPools(ctx, host); err != nil {
-		return 0, err
-	}
-	for volume, listed := s.Volumes[top]; listed; {
-		info, err := host.Volumes.Info(ctx, volume)
-		if err != nil {
-			return 0, err
-		}
-		delete(s.Volumes, volume.Path)
-		size += info.Allocation
-		volume, listed = s.Volumes[info.Backing]
-	}
-	return size, nil
-}
-
 func commitStopped(ctx context.Context, host *libvirt.Host, m *state.Machine, sealer *layout.Sealer, title string) error {
 	size := sealer.Overlay.Size
 	overlay := state.LibvirtVolume(sealer.Overlay)
@@ -111,9 +90,12 @@ func commitStopped(ctx context.Context, host *libvirt.Host, m *state.Machine, se
 		_ = store.DeleteVolumes(ctx, host, scratch) // gc finds what stays
 	}()
 	progress.Stage(ctx, m.Name, "cleaning a copy")
-	needs, err := seal(ctx, host, m, sealer)
+	if err := host.Volumes.Create(ctx, sealer.Overlay.Pool.Name, sealer.Overlay.XML()); err != nil {
+		return err
+	}
+	needs, err := boot.Seal(ctx, host, m.Record, sealer)
 	if err == nil && needs == 0 { // an agent of the first release does not say
-		needs, err = chainSize(ctx, host, sealer.Overlay.Backing.Path)
+		needs, err = state.ChainSize(ctx, host, sealer.Overlay.Backing.Path)
 	}
 	if err != nil {
 		return err
@@ -130,58 +112,4 @@ func commitStopped(ctx context.Context, host *libvirt.Host, m *state.Machine, se
 		progress.Done(ctx, m.Name, "committed as "+title)
 	}
 	return err
-}
-
-// removeFirmwareVariables deletes the file that libvirt made for the twin, which
-// only undefining does. Where the definition names one, it is the workspace's own.
-func removeFirmwareVariables(ctx context.Context, host *libvirt.Host, sealer *layout.Sealer) {
-	if firmware := sealer.Domain.OS; firmware.Firmware != "efi" || firmware.NVRam != nil || firmware.VarStore != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
-	defer cancel()
-	if host.Domains.Define(ctx, sealer.Domain) == nil {
-		_ = host.Domains.Undefine(ctx, sealer.Domain.UUID) // the image does not depend on it
-	}
-}
-
-// seal boots the twin until its agent has cleaned and frozen the scratch overlay.
-func seal(ctx context.Context, host *libvirt.Host, m *state.Machine, sealer *layout.Sealer) (usedBytes uint64, err error) {
-	if err := host.Volumes.Create(ctx, sealer.Overlay.Pool.Name, sealer.Overlay.XML()); err != nil {
-		return 0, err
-	}
-	if err := store.CreateWith(ctx, host, state.LibvirtVolume(sealer.Settings), sealer.SettingsContent, sealer.Settings.Size); err != nil {
-		return 0, err
-	}
-	stop, err := host.Domains.RunTransient(ctx, sealer.Domain)
-	if err != nil {
-		return 0, err
-	}
-	defer removeFirmwareVariables(ctx, host, sealer)
-	defer stop()
-	timeout := max(time.Duration(m.TimeoutSeconds)*time.Second, 5*time.Minute)
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the copy of %s was not cleaned in %s: check that the workspace itself gets ready", m.Name, timeout))
-	defer cancel()
-	for {
-		var status *protocol.Status
-		err := channel.Converse(ctx, host, sealer.Domain.UUID, func(session *client.Session) error {
-			response, err := session.Call(ctx, protocol.Request{Op: protocol.OpStatus}, channel.AnswerPatience)
-			status = response.Status
-			return err
-		})
-		switch {
-		case errors.Is(err, libvirt.ErrNotFound):
-			return 0, fmt.Errorf("the copy of %s powered off before it was cleaned", m.Name)
-		case errors.Is(err, client.ErrSilent):
-		case err != nil:
-			return 0, err
-		case status.Stage == protocol.StageSealed:
-			return status.UsedBytes, host.Power.Cut(ctx, sealer.Domain.UUID)
-		case status.Failure != nil:
-			return 0, fmt.Errorf("cannot clean the copy of %s: %s", m.Name, status.Failure.Message)
-		}
-		if err := deadline.Sleep(ctx, channel.TurnPause); err != nil {
-			return 0, err
-		}
-	}
 }

@@ -52,6 +52,9 @@ func (c Config) withDefaults() Config {
 // StateFolder is StateDir, or its default.
 func (c Config) StateFolder() string { return c.withDefaults().StateDir }
 
+// CacheFolder is CacheDir, or its default.
+func (c Config) CacheFolder() string { return c.withDefaults().CacheDir }
+
 // Conn is one libvirt host, with what this installation brings to it. It is safe for concurrent use.
 type Conn struct {
 	Config    Config

@@ -8,14 +8,15 @@ import (
 	"github.com/virtspace/virtspace/internal/boot"
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/doctor"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/lock"
 	"github.com/virtspace/virtspace/internal/observe"
 	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/state"
 )
 
-// maxRounds bounds planning again: once for the images, and for each subnet that was taken.
-const maxRounds = 12
+// maxRounds bounds planning again: once for renames, once for the images, and for each subnet that was taken.
+const maxRounds = 13
 
 // upWork is a plan for `up`, with what it was made from.
 type upWork struct {
@@ -25,10 +26,18 @@ type upWork struct {
 
 // Up makes the host match the wish. After any interruption, another Up finishes the work.
 func Up(ctx context.Context, c *connection.Conn, wish plan.Wish, review plan.Review, options boot.Options) error {
+	if !wish.RenamesProject() {
+		return Arrive(ctx, c, wish, review, options, nil)
+	}
+	return lock.With(ctx, c.Host, state.ProjectLock(wish.Manifest.RenamedFrom), func(ctx context.Context) error { return Arrive(ctx, c, wish, review, options, nil) })
+}
+
+// Arrive is Up for a wish that may have an Arrival. unload makes that machine's disks, under the project's lock.
+func Arrive(ctx context.Context, c *connection.Conn, wish plan.Wish, review plan.Review, options boot.Options, unload func(context.Context, *layout.Machine) error) error {
 	observer := observe.NewProject(c, wish)
 	defer observer.Close()
 	run := func(ctx context.Context, work *upWork) error {
-		return (&apply.Executor{Conn: c, Options: options, Survey: work.target.Survey, Sources: observer.Sources()}).Run(ctx, work.Ops)
+		return (&apply.Executor{Conn: c, Options: options, Survey: work.target.Survey, Sources: observer.Sources(), Unload: unload}).Run(ctx, work.Ops)
 	}
 	if err := lock.AwaitTurn(ctx, c.Host, wish.Project); err != nil {
 		return err

@@ -52,7 +52,7 @@ func (t Target) Check(ctx context.Context) error {
 			checked[m.Spec] = true
 			_, makes := t.Members(m.Spec)
 			err := t.checkMachine(ctx, m)
-			if err == nil && makes { // a machine that exists is no longer what its image was
+			if err == nil && makes && m.Arrival == nil { // a machine that exists is no longer what its image was
 				err = t.checkImage(ctx, m)
 			}
 			if err != nil {

@@ -24,6 +24,7 @@ var families = map[layout.Kind]Family{
 	layout.KindCloudInit: cloudInit{},
 	layout.KindIgnition:  ignition{},
 	layout.KindDiscovery: discovery{},
+	layout.KindAdopted:   adopted{},
 }
 
 // Of takes a kind that it does not know for cloud-init, as a record without one means.
@@ -87,3 +88,18 @@ func (discovery) Seed(m *layout.Machine, _ []string) ([]byte, error) {
 func (discovery) SilenceCause(string) string {
 	return "the live system is slow or did not apply its Ignition config, or the node is installed and does not pass installed_probe"
 }
+
+type adopted struct{}
+
+func (adopted) Sealable() bool { return false }
+
+func (adopted) Seed(m *layout.Machine, _ []string) ([]byte, error) {
+	return nil, fmt.Errorf("workspace %s is adopted, and has no seed", m.Record.Name)
+}
+
+func (adopted) SilenceCause(string) string {
+	return "the agent is not installed in this adopted guest; as root there, run: " + InstallAgent
+}
+
+// InstallAgent is the command that puts the agent into a guest whose seed does not.
+const InstallAgent = "mount -r /dev/disk/by-id/virtio-vs-tools /mnt && /mnt/agent-amd64 install; umount /mnt"

@@ -51,6 +51,22 @@ func Download(ctx context.Context, entry Entry, cacheDir string, progress Progre
 	return newFetcher().download(ctx, entry, cacheDir, progress)
 }
 
+// Receive keeps in the cache, under key, what a source other than a URL passes to keep.
+func Receive(ctx context.Context, key, cacheDir string, progress Progress, fetch func(keep func(content io.Reader, size int64) error) error) (*Downloaded, error) {
+	file, err := lockCacheFile(ctx, cacheDir, key, progress)
+	if err != nil {
+		return nil, err
+	}
+	t := &transfer{fetcher: newFetcher(), file: file, progress: progress}
+	if err = t.restart(origin{Total: -1}); err == nil {
+		err = fetch(func(content io.Reader, size int64) error { return t.receive(ctx, content, 0, size) })
+	}
+	if err != nil {
+		return nil, errors.Join(explainFullDisk(err, cacheDir), file.remove())
+	}
+	return &Downloaded{Path: file.Name(), Verified: true, file: file}, nil
+}
+
 func (f *fetcher) download(ctx context.Context, entry Entry, cacheDir string, progress Progress) (*Downloaded, error) {
 	defer f.transport.CloseIdleConnections()
 	address, err := parseURL(entry.URL)

@@ -34,6 +34,7 @@ func jobManifest(manifest *spec.Manifest, workspace spec.Workspace, options Opti
 		network.Register, network.DNS, network.Reserved = false, spec.DNS{}, nil
 	}
 	workspace.Hosts, workspace.DependsOn, workspace.Autostart = []spec.Host{{Name: workspace.Name}}, nil, false
+	workspace.Stopped = false
 	if workspace.Graphics != nil {
 		workspace.Graphics = new(*workspace.Graphics)
 		workspace.Graphics.Port = 0

@@ -88,6 +88,9 @@ func takeSeats(manifest *spec.Manifest, facts Facts, network *projectNetwork) ([
 
 // wire decides where each NIC is plugged in, and fills in the addresses that are written down.
 func (s *seat) wire(facts Facts, network *projectNetwork) error {
+	if s.group.Adopted {
+		return s.wireAdopted(facts)
+	}
 	for i, wanted := range s.wantedNICs() {
 		nic := NIC{MAC: wanted.MAC, Network: wanted.Network, Bridge: wanted.Bridge, IP: wanted.IP, MTU: wanted.MTU}
 		switch {
@@ -109,7 +112,7 @@ func (s *seat) wire(facts Facts, network *projectNetwork) error {
 	}
 	// The guest was told of its NICs at its first boot, and is not told again.
 	hash, err := s.nicsHash(s.record.ID, facts, network)
-	if s.frozen = !s.selected || err != nil || !slices.Contains(s.record.Build.FirstBoot, hash); s.frozen {
+	if s.frozen = !s.selected || err != nil || !s.record.Build.tookNICs(hash, s.nics, s.record.NICs); s.frozen {
 		s.nics = slices.Clone(s.record.NICs)
 	}
 	return nil

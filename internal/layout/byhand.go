@@ -13,7 +13,7 @@ func addedByHand(have, want *libvirtxml.Domain) (disks []libvirtxml.DomainDisk, 
 	for _, disk := range have.Devices.Disks {
 		name, _ := ParseVolumeName(DiskPath(disk))
 		hasMedium := disk.Source != nil && (disk.Device != "cdrom" || DiskPath(disk) != "")
-		if hasMedium && !managed(disk.Alias) && matchingDisk(want, disk) == nil && (name.ID != record.ID || name.Project != record.Project) {
+		if hasMedium && !managed(disk.Alias) && matchingDisk(want, disk) == nil && (name.ID != record.ID || name.Project != record.StoredAs().Project) {
 			disks = append(disks, disk)
 		}
 	}
@@ -26,6 +26,9 @@ func addedByHand(have, want *libvirtxml.Domain) (disks []libvirtxml.DomainDisk, 
 
 // Unmanaged describes the disks and NICs that were added to a domain by hand.
 func Unmanaged(have, want *libvirtxml.Domain) (extras []string) {
+	if recordIn(have).Build.Kind == KindAdopted {
+		return nil
+	}
 	disks, nics := addedByHand(have, want)
 	for _, disk := range disks {
 		extras = append(extras, "disk "+cmp.Or(DiskPath(disk), disk.Target.Dev))

@@ -3,6 +3,7 @@ package layout
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -56,6 +57,10 @@ func compareBuilds(have, want Built) []Change {
 	sameSource := have.Image.SourceKey == want.Image.SourceKey || want.Image.SourceKey == "" && have.Image.Source == want.Image.Source
 	// A discovery ISO's content also changes with the agent script, which is no reason to rebuild.
 	sameContent := contentOf(have.Image.Path) == contentOf(want.Image.Path) || sameSource && want.Kind.Installs()
+	if have.Base == "" { // it came with a whole disk, and only its image's name is known
+		sameSource = path.Base(have.Image.Source) == path.Base(want.Image.Source)
+		sameContent = sameSource
+	}
 	if want.Image.Path == "" && !sameSource || want.Image.Path != "" && !sameContent {
 		to := want.Image.Source
 		if to == have.Image.Source {
@@ -87,6 +92,10 @@ func CompareRecords(have, want Record) []Change {
 	}
 	c.compare("job", fmt.Sprint(have.JobsInfo()), fmt.Sprint(want.JobsInfo()), EffectLive)
 	c.compare("group", have.Group, want.Group, EffectLive)
+	c.compare("running", fmt.Sprint(!have.Stopped), fmt.Sprint(!want.Stopped), EffectLive)
+	if want.Build.Kind == KindAdopted && !want.Build.Agent {
+		c.compare("user", have.User, want.User, EffectLive)
+	}
 	c.compare("depends_on", strings.Join(have.DependsOn, ", "), strings.Join(want.DependsOn, ", "), EffectLive)
 	c.compare("agent.timeout", timeout(have), timeout(want), EffectLive)
 	c.compare("ttl", strings.TrimPrefix(have.TTL().String(), "0s"), strings.TrimPrefix(want.TTL().String(), "0s"), EffectLive)

@@ -87,7 +87,7 @@ func (m *Machine) disks() []libvirtxml.DomainDisk {
 	root.Boot = &libvirtxml.DomainDeviceBoot{Order: 1}
 	add(root)
 	for _, volume := range m.Data {
-		add(writableDisk(volume.Path(), m.DiskSpec(volume).Serial, dataAliasPrefix+volume.Name.Disk))
+		add(writableDisk(volume.Path(), m.serialOf(volume), dataAliasPrefix+volume.Name.Disk))
 	}
 	if traitsOf[built.Kind].seedIsDisk {
 		add(readOnlyDisk(m.Seed.Path(), protocol.SerialSeed))
@@ -96,7 +96,12 @@ func (m *Machine) disks() []libvirtxml.DomainDisk {
 		add(readOnlyDisk(built.Tools, protocol.SerialTools))
 		add(readOnlyDisk(m.Settings.Path(), protocol.SerialSettings))
 	}
-	if built.Kind.Installs() {
+	for _, extra := range m.Extras {
+		disk := writableDisk(extra.Path(), extra.Serial, "")
+		disk.Alias = nil
+		add(disk)
+	}
+	if built.Kind.Installs() && built.Image.Path != "" {
 		// The firmware passes over the blank disk, and boots it once it is installed.
 		cdrom := readOnlyDisk(built.Image.Path, "")
 		cdrom.Device, cdrom.Alias, cdrom.Boot = "cdrom", alias(installerAlias), &libvirtxml.DomainDeviceBoot{Order: 2}

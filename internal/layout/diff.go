@@ -11,7 +11,7 @@ import (
 func CompareDomains(have, want *libvirtxml.Domain) []Change {
 	var c changes
 	had, wanted := withRecord(have), withRecord(want)
-	for _, aspect := range aspects {
+	for _, aspect := range aspectsOf(wanted.record) {
 		from, to := aspect.describe(had), aspect.describe(wanted)
 		if from != to && strings.HasPrefix(to, hidden) {
 			c = append(c, Change{Field: aspect.field, Effect: EffectRestart})
@@ -38,7 +38,7 @@ func CompareDomains(have, want *libvirtxml.Domain) []Change {
 // and want's record. Whatever else was done to the domain by hand stays.
 func Patch(have, want *libvirtxml.Domain) *libvirtxml.Domain {
 	patched, had, wanted := clone(have), withRecord(have), withRecord(want)
-	for _, aspect := range aspects {
+	for _, aspect := range aspectsOf(wanted.record) {
 		if aspect.describe(had) != aspect.describe(wanted) {
 			aspect.adopt(patched, clone(want))
 		}

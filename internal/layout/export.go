@@ -10,7 +10,7 @@ import (
 //
 //	vstf1.PROJECT._.KIND.KEY.EXTENSION
 func ExportedName(project string, name SharedName) string {
-	return ExportedPrefix + project + "." + strings.TrimPrefix(name.String(), volumePrefix)
+	return ExportedPrefix + project + "." + strings.TrimPrefix(name.String(), VolumesPrefix)
 }
 
 // ParseExportedName reads the name or path of a volume that another backend
@@ -20,9 +20,9 @@ func ParseExportedName(project, name string) (VolumeName, SharedName) {
 	if !exported {
 		return VolumeName{}, SharedName{}
 	}
-	owned, isOwned := ParseVolumeName(volumePrefix + project + "." + rest)
+	owned, isOwned := ParseVolumeName(VolumesPrefix + project + "." + rest)
 	owned.Exported = isOwned
-	shared, _ := ParseSharedName(volumePrefix + rest)
+	shared, _ := ParseSharedName(VolumesPrefix + rest)
 	return owned, shared
 }
 

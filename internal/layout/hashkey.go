@@ -63,7 +63,7 @@ func (b Built) comparableWith(wanted Built, key HashKey) Built {
 	b = b.protected(key)
 	for i, hash := range b.FirstBoot {
 		at := slices.IndexFunc(wanted.FirstBoot, func(h Hash) bool { return h.Field == hash.Field })
-		if at >= 0 && hash.Field != fieldNICs && !key.made(hash.Value) {
+		if at >= 0 && (hash.Field != fieldNICs && !key.made(hash.Value) || hash.Value == unknownHash && wanted.FirstBoot[at].Value != "") {
 			b.FirstBoot[i] = wanted.FirstBoot[at]
 		}
 	}

@@ -14,6 +14,8 @@ const (
 	KindCloudInit Kind = "cloud-init"
 	KindIgnition  Kind = "ignition"
 	KindDiscovery Kind = "discovery"
+	// KindAdopted was set up by another tool, and keeps the definition that it came with.
+	KindAdopted Kind = "adopted"
 )
 
 // traits are all that a Kind decides of a machine's layout.
@@ -33,11 +35,14 @@ type traits struct {
 var traitsOf = map[Kind]traits{
 	KindCloudInit: {imageKey: "image", seedExtension: "iso", seedIsDisk: true, announceSeed: hintAtNoCloud, takesNetworkConfig: true, startsWarm: true},
 	KindIgnition:  {imageKey: "image", seedExtension: "ign", announceSeed: passIgnitionConfig},
+	KindAdopted:   {imageKey: "image"},
 	KindDiscovery: {imageKey: "discovery_iso", installs: true},
 }
 
 func kindOf(workspace *spec.Workspace) Kind {
 	switch {
+	case workspace.Adopted:
+		return KindAdopted
 	case workspace.DiscoveryISO != nil:
 		return KindDiscovery
 	case workspace.Ignition != nil:

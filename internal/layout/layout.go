@@ -62,6 +62,10 @@ type Facts struct {
 	DiskOrder map[string][]string
 	// Previous has the definitions of the machines that are rebuilt, by name.
 	Previous map[string]*libvirtxml.Domain
+	// Definitions has those of the machines that stay, by name.
+	Definitions map[string]*libvirtxml.Domain
+	// Arrival is nil unless a machine comes with its disks.
+	Arrival *Arrival
 	// HashKeys has the key of each pool, by its path.
 	HashKeys map[string]HashKey
 	// Now is when leases begin.

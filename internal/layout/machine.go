@@ -28,6 +28,9 @@ type Machine struct {
 	// Data are in the order in which the guest sees them.
 	Data []Volume
 
+	// Arrival is nil unless the machine comes with its disks. Extras are those of them that are no entry of `disks:`.
+	Arrival *Arrival
+	Extras  []Extra
 	// FQDN and NetworkConfig go in the seed; either may be empty.
 	FQDN          string
 	NetworkConfig []byte
@@ -59,7 +62,7 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	m := &Machine{Spec: group, Record: Record{
 		Version: RecordVersion, Project: facts.Project, Name: seat.host.Name, Group: group.Name,
 		Backend: facts.Backend, Job: facts.Job, Origin: facts.Origin, NICs: seat.nics, DependsOn: group.DependsOn,
-		User: group.User, TTLSeconds: int64(group.TTL.Seconds()), TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
+		Stopped: group.Stopped, User: group.User, TTLSeconds: int64(group.TTL.Seconds()), TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
 		InstalledTCP: group.InstalledProbe.TCP, InstalledHTTP: group.InstalledProbe.HTTP,
 	}}
 	if facts.Job {
@@ -69,9 +72,15 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 		m.Record.Origin = seat.record.Origin
 	}
 	if seat.existing() {
-		m.Record.ID, m.key = seat.record.ID, facts.HashKeys[seat.record.Build.Pool.Path]
+		m.Record.ID, m.Record.Identity, m.key = seat.record.ID, seat.record.Identity, facts.HashKeys[seat.record.Build.Pool.Path]
 	} else {
 		m.Record.ID, m.key = facts.NewID(seat.host.Name), facts.HashKeys[facts.Pool.Path]
+	}
+	if facts.Arrival.Of(seat.host.Name) {
+		m.Arrival, m.Record.Identity = facts.Arrival, facts.Arrival.identity()
+	}
+	if group.Adopted && (!seat.existing() || seat.record.Build.Kind == KindAdopted) {
+		return m, m.decideAdopted(seat, facts)
 	}
 	if group.DomainXML != "" {
 		m.Record.DomainXML = m.key.Protect(hashOf(m.Record.ID, "domain_xml", group.DomainXML).Value)
@@ -137,6 +146,9 @@ func (m *Machine) decideBuild(seat *seat, facts Facts, network *projectNetwork) 
 	built.FirstBoot = append(built.FirstBoot, nics)
 	built = built.protected(m.key)
 	m.Record.Build = built
+	if m.Arrival != nil {
+		m.Record.Build = m.Arrival.built(built)
+	}
 	if !seat.existing() {
 		return nil
 	}
@@ -156,6 +168,8 @@ func (m *Machine) decideVolumes(seat *seat, facts Facts) error {
 	m.Root, m.Console = record.Root(), record.ConsoleLog(facts.Logs)
 	m.Root.Size, m.Root.Backing = DiskSize(uint64(m.Spec.Disk)), &Image{Path: built.Base, Format: built.Image.Format}
 	switch {
+	case m.Arrival != nil:
+		m.Root.Backing, m.Root.Size, m.Extras = nil, m.Arrival.rootSize(), m.Arrival.extras(record)
 	case built.Kind.Installs():
 		m.Root.Backing.Format = FormatQCOW2
 	case seat.existing() && !facts.Job: // a size of zero leaves the disk as it is
@@ -175,12 +189,12 @@ func (m *Machine) decideVolumes(seat *seat, facts Facts) error {
 	}
 	for _, disk := range inKnownOrder(m.Spec.Disks, facts.DiskOrder[record.Name]) {
 		volume := record.Volume(RoleData, disk.Name, FormatQCOW2)
-		if disk.Keep {
+		if disk.Keep && m.Arrival == nil { // one that is half filled must not outlive its machine
 			volume.Name.Role = RoleKept
 		}
 		for _, stored := range facts.DataDisks {
 			// This machine's own disk outranks one that an earlier machine left.
-			if name := stored.Name; name.Machine == record.Name && name.Disk == disk.Name && (stored.Keep || name.ID == record.ID) {
+			if name := stored.Name; m.Arrival == nil && name.Machine == record.Name && name.Disk == disk.Name && (stored.Keep || name.ID == record.ID) {
 				if volume = stored; name.ID == record.ID {
 					break
 				}
@@ -250,6 +264,11 @@ func (m *Machine) decideSettings(facts Facts) error {
 		hashOf(id, "mounts", mounts...),
 		hashOf(id, "nested", strconv.FormatBool(settings.Nested)),
 	})
+	if m.Record.Build.Kind == KindAdopted {
+		settings.Hostname = ""
+	} else if settings.FormerHostnames = m.Record.formerHostnames(); settings.FormerHostnames != nil {
+		m.Record.Settings = append(m.Record.Settings, m.key.protectAll([]Hash{hashOf(id, "hostname", settings.Hostname)})...)
+	}
 	settings.Hash = m.Record.SettingsHash()
 	var err error
 	m.SettingsContent, err = protocol.EncodeSettings(settings)

@@ -28,7 +28,7 @@ func NetworkOwner(network *libvirtxml.Network) (string, error) {
 	if network.Metadata == nil {
 		return "", nil
 	}
-	project, err := readOwner(findElement(network.Metadata.XML, networkNamespace), "network "+network.Name)
+	project, err := readOwner(findElement(network.Metadata.XML, networkNamespace), "network "+network.Name, RecordVersion)
 	if network.Name != NetworkName(project) {
 		return "", nil // a copy
 	}
@@ -36,13 +36,13 @@ func NetworkOwner(network *libvirtxml.Network) (string, error) {
 }
 
 // readOwner reads the two attributes that every format, also a later one, has.
-func readOwner(element, object string) (project string, err error) {
+func readOwner(element, object string, readable int) (project string, err error) {
 	var head struct {
 		Version int    `xml:"version,attr"`
 		Project string `xml:"project,attr"`
 	}
-	if xml.Unmarshal([]byte(element), &head) == nil && head.Version > RecordVersion {
-		err = &NewerRecordError{object, head.Project, head.Version}
+	if xml.Unmarshal([]byte(element), &head) == nil && head.Version > readable {
+		err = &NewerRecordError{object, head.Project, head.Version, readable}
 	}
 	return head.Project, err
 }
@@ -67,7 +67,7 @@ func findElement(children, namespace string) string {
 	}
 }
 
-func marshal[T Record | hostKeys | networkRecord | lease](element T) string {
+func marshal[T Record | hostKeys | networkRecord | lease | LastFailure](element T) string {
 	text, err := xml.Marshal(element)
 	if err != nil {
 		panic(err) // these types hold only text and numbers

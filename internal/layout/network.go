@@ -92,6 +92,8 @@ func (n *projectNetwork) resolveSubnet(manifest *spec.Manifest, facts Facts) (er
 	var current netip.Prefix
 	if n.existing != nil {
 		current = SubnetOf(n.existing)
+	} else if facts.Arrival != nil {
+		current = facts.Arrival.formerSubnet()
 	}
 	// The records outrank the network, which may have been edited or removed.
 	inUse := false

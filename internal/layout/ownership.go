@@ -41,7 +41,7 @@ func PlaceOf(hostUUID string, pool Pool) Place {
 
 // OwnerMark is the volume that says whose the volumes with this one's machine and id are.
 func (n VolumeName) OwnerMark(place Place, origin OriginKey) VolumeName {
-	n.Role, n.Disk, n.Extension = RoleOwner, "", string(place)+"-"+string(origin)
+	n.Role, n.Disk, n.StoredAs.Disk, n.Extension = RoleOwner, "", "", string(place)+"-"+string(origin)
 	return n
 }
 

@@ -13,8 +13,12 @@ import (
 	"github.com/virtspace/virtspace/spec"
 )
 
-// RecordVersion is the format of the metadata that this release writes.
-const RecordVersion = 1
+const (
+	// RecordVersion is the format of the metadata that this release writes.
+	RecordVersion = 1
+	// NewestRecordVersion is that of a record with an Identity, which a release that knows only the first would misread.
+	NewestRecordVersion = 2
+)
 
 // The namespaces of virtspace's metadata. Host keys have their own, so that
 // pinning one needs no lock.
@@ -78,6 +82,10 @@ type Record struct {
 	// DomainXML is the hash of `domain_xml:`.
 	DomainXML string `xml:"domain-xml,omitempty"`
 
+	// Stopped is `running: false`.
+	Stopped bool `xml:"stopped,attr,omitempty"`
+	// Identity is nil for a machine that still has the names and the id that it was made with.
+	Identity *Identity `xml:"identity"`
 	// DomainUUID is set for a domain whose backend let libvirt choose it.
 	DomainUUID string `xml:"-"`
 }
@@ -119,33 +127,43 @@ type NIC struct {
 }
 
 // UUID is that of the machine's domain.
-func (r Record) UUID() string { return cmp.Or(r.DomainUUID, derivedUUID(r.Project, r.Name, r.ID)) }
+func (r Record) UUID() string {
+	return cmp.Or(r.identity().UUID, r.DomainUUID, derivedUUID(r.Project, r.Name, r.ID))
+}
 
 // InstanceID is what the agent knows the machine by.
-func (r Record) InstanceID() string { return "virtspace-" + r.ID }
+func (r Record) InstanceID() string { return cmp.Or(r.identity().InstanceID, "virtspace-"+r.ID) }
 
 // SettingsHash is what the agent repeats once it has read the current settings.
 func (r Record) SettingsHash() string { return Digest(fmt.Sprint(r.Settings)) }
 
 // Volume names one of the machine's volumes.
 func (r Record) Volume(role Role, disk, extension string) Volume {
-	return Volume{Name: VolumeName{r.Project, r.Name, r.ID, role, disk, extension, r.Backend != ""}, Pool: r.Build.Pool}
+	stored := r.StoredAs()
+	name := VolumeName{Project: stored.Project, Machine: stored.Machine, ID: r.ID, Role: role, Disk: disk, Extension: extension, Exported: r.Backend != ""}
+	return Volume{Name: name.Renamed(Names{r.Project, r.Name, disk}), Pool: r.Build.Pool}
 }
 
 // Root is the machine's root disk.
 func (r Record) Root() Volume { return r.Volume(RoleRoot, "", FormatQCOW2) }
 
 // Element returns the record as an element of <metadata>.
-func (r Record) Element() string { return marshal(r) }
+func (r Record) Element() string {
+	if r.Identity != nil {
+		r.Version = max(r.Version, NewestRecordVersion)
+	}
+	return marshal(r)
+}
 
 // NewerRecordError is metadata that a later release wrote.
 type NewerRecordError struct {
 	Object, Project string
-	Version         int
+	// Version is the format that it has, and Readable the newest that this release knows.
+	Version, Readable int
 }
 
 func (e *NewerRecordError) Error() string {
-	return fmt.Sprintf("%s has metadata of format %d, and this virtspace reads up to %d: upgrade virtspace", e.Object, e.Version, RecordVersion)
+	return fmt.Sprintf("%s has metadata of format %d, and this virtspace reads up to %d: upgrade virtspace", e.Object, e.Version, cmp.Or(e.Readable, RecordVersion))
 }
 
 // RecordOf returns nil for a domain that is not virtspace's. A copy of one of
@@ -157,8 +175,8 @@ func RecordOf(domain *libvirtxml.Domain) (*Record, error) {
 	element := findElement(domain.Metadata.XML, RecordNamespace)
 	record := new(Record)
 	readable := xml.Unmarshal([]byte(element), record) == nil
-	if !readable || record.Version > RecordVersion {
-		_, err := readOwner(element, "domain "+domain.Name)
+	if !readable || record.Version > NewestRecordVersion {
+		_, err := readOwner(element, "domain "+domain.Name, NewestRecordVersion)
 		return nil, err
 	}
 	if record.Backend != "" && domain.Name == DomainName(record.Project, record.Name) {
@@ -194,7 +212,7 @@ func HostKeysOf(domain *libvirtxml.Domain) ([]string, error) {
 		return nil, nil
 	}
 	element := findElement(domain.Metadata.XML, HostKeysNamespace)
-	if _, err := readOwner(element, "domain "+domain.Name); element == "" || err != nil {
+	if _, err := readOwner(element, "domain "+domain.Name, RecordVersion); element == "" || err != nil {
 		return nil, err
 	}
 	var pinned hostKeys

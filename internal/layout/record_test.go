@@ -48,7 +48,7 @@ func TestWhatIsNotOursHasNoRecord(t *testing.T) {
 }
 
 func TestNewerMetadataIsRefused(t *testing.T) {
-	domain := storedDomain(t, `version="1"`, `version="2"`)
+	domain := storedDomain(t, `version="1"`, `version="3"`)
 	network := build(t, "workspaces: {dev: {}}", emptyHost()).Network
 	network.Metadata.XML = strings.Replace(network.Metadata.XML, `version="1"`, `version="2"`, 1)
 	_, recordErr := layout.RecordOf(domain)

@@ -42,6 +42,10 @@ func NewSealer(config *libvirtxml.Domain, record Record, size uint64) (*Sealer, 
 		return nil, fmt.Errorf("the disk is %s, and deleted files can be left out of an image only up to %s: commit a workspace with a smaller `disk`", spec.Size(size), spec.Size(largestSealed))
 	}
 	s.Overlay.ClusterSize, s.Needs = sealClusterSize, size/(sealClusterSize/clusterEntrySize)+bootWrites
+	return s, s.layOut(config, record, protocol.Settings{})
+}
+
+func (s *Sealer) layOut(config *libvirtxml.Domain, record Record, settings protocol.Settings) (err error) {
 	s.Settings.Size = protocol.SettingsCapacity
 
 	own := clone(config)
@@ -66,7 +70,7 @@ func NewSealer(config *libvirtxml.Domain, record Record, size uint64) (*Sealer, 
 	for _, disk := range disks {
 		devices.Disks = append(devices.Disks, withFreeTarget(disk, s.Domain))
 	}
-	var err error
-	s.SettingsContent, err = protocol.EncodeSettings(protocol.Settings{InstanceID: record.InstanceID(), Hostname: record.Name, User: record.User, Seal: true})
-	return s, err
+	settings.InstanceID, settings.Hostname, settings.User, settings.Seal = record.InstanceID(), record.Name, record.User, true
+	s.SettingsContent, err = protocol.EncodeSettings(settings)
+	return err
 }

@@ -28,7 +28,7 @@ func ensureVideo(domain *libvirtxml.Domain) {
 
 // WithVideo gives a stored definition the card that it lacks, for a boot that no manifest comes with.
 func WithVideo(domain *libvirtxml.Domain) (definition *libvirtxml.Domain, changed bool) {
-	if len(domain.Devices.Videos) > 0 {
+	if len(domain.Devices.Videos) > 0 || recordIn(domain).Build.Kind == KindAdopted {
 		return domain, false
 	}
 	definition = clone(domain)

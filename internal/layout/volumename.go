@@ -8,11 +8,11 @@ import (
 	"strings"
 )
 
-// Volumes have no metadata, so their names are the record:
+// VolumesPrefix starts the name of each. Volumes have no metadata, so their names are the record:
 //
 //	vs1.PROJECT.MACHINE.ID.ROLE.EXTENSION  belongs to one machine
 //	vs1._.KIND.KEY.EXTENSION               is shared by all projects
-const volumePrefix = "vs1."
+const VolumesPrefix = "vs1."
 
 // ExportedPrefix starts the names of the volumes that another backend owns.
 const ExportedPrefix = "vstf1."
@@ -28,12 +28,16 @@ const (
 	RoleConsole  Role = "console"
 	// RoleOwner is an empty volume whose extension says which place and origin the others belong to.
 	RoleOwner Role = "owner"
+	// RoleName is an empty volume whose extension says what the project and the machine are called now.
+	RoleName Role = "name"
 	// RoleTaken is an empty volume that the one job makes which gets a standby VM.
 	RoleTaken Role = "taken"
 	RoleData  Role = "data"
 	RoleKept  Role = "kept"
 	// RoleKeepMarker makes the data disk of that name a kept one, since volumes cannot be renamed.
 	RoleKeepMarker Role = "keep"
+	// RoleCalled does for the data disk of that name what RoleName does for the machine.
+	RoleCalled Role = "called"
 	// RoleScratch lives only as long as the command that made it.
 	RoleScratch Role = "scratch"
 )
@@ -47,24 +51,26 @@ type VolumeName struct {
 	Extension string
 	// Exported marks a volume of another backend. Its name does not parse, so nothing here removes it.
 	Exported bool
+	// StoredAs has those of the names in the file's that have changed since, as volumes cannot be renamed.
+	StoredAs Names
 }
 
 var (
-	ownedName  = regexp.MustCompile(`^vs1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console|owner|taken)|(data|kept|keep|scratch)-([a-z0-9-]+))\.(.+)$`)
+	ownedName  = regexp.MustCompile(`^vs1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console|owner|name|taken)|(data|kept|keep|called|scratch)-([a-z0-9-]+))\.(.+)$`)
 	sharedName = regexp.MustCompile(`^vs1\._\.(base|iso|tools|blank|image|warm|key|ref|claim)\.([a-z0-9_-]+)\.([a-z0-9_-]+)$`)
 	anyVersion = regexp.MustCompile(`^vs([0-9]{1,6})\.([a-z0-9_-]+)\.[^.]+\.[^.]+\.`)
 )
 
 func (n VolumeName) String() string {
-	role := string(n.Role)
-	if n.Disk != "" {
-		role += "-" + n.Disk
+	role, stored := string(n.Role), n.Stored()
+	if stored.Disk != "" {
+		role += "-" + stored.Disk
 	}
-	prefix := volumePrefix
+	prefix := VolumesPrefix
 	if n.Exported {
 		prefix = ExportedPrefix
 	}
-	return prefix + strings.Join([]string{n.Project, n.Machine, n.ID, role, n.Extension}, ".")
+	return prefix + strings.Join([]string{stored.Project, stored.Machine, n.ID, role, n.Extension}, ".")
 }
 
 // ParseVolumeName reads the name or path of a machine's volume.
@@ -84,12 +90,12 @@ func (n VolumeName) KeepMarker() VolumeName {
 
 // MayBeNewer is a quick test of whether CheckVolumeVersion could refuse a name.
 func MayBeNewer(name string) bool {
-	return strings.HasPrefix(name, "vs") && !strings.HasPrefix(name, volumePrefix)
+	return strings.HasPrefix(name, "vs") && !strings.HasPrefix(name, VolumesPrefix)
 }
 
 // IsOfProject is a quick test of whether a name could be that of one of the project's volumes.
 func IsOfProject(name, project string) bool {
-	rest, ours := strings.CutPrefix(name, volumePrefix)
+	rest, ours := strings.CutPrefix(name, VolumesPrefix)
 	owner, _, _ := strings.Cut(rest, ".")
 	return ours && owner == project
 }
@@ -130,7 +136,7 @@ type SharedName struct {
 }
 
 func (n SharedName) String() string {
-	return volumePrefix + strings.Join([]string{"_", string(n.Kind), n.Key, n.Extension}, ".")
+	return VolumesPrefix + strings.Join([]string{"_", string(n.Kind), n.Key, n.Extension}, ".")
 }
 
 // ParseSharedName reads the name or path of a shared volume.

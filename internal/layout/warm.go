@@ -134,6 +134,9 @@ func TemplateKeyOf(name SharedName) string {
 // SeedID is what cloud-init knows a machine by. A clone has its template's,
 // since another would make cloud-init run the first boot again.
 func (r Record) SeedID() string {
+	if id := r.identity().SeedID; id != "" {
+		return id
+	}
 	if base, ok := ParseSharedName(r.Build.Base); ok && base.Kind == SharedWarm {
 		return "virtspace-warm-" + base.Key
 	}

@@ -172,6 +172,26 @@ func (d *Domains) setMetadata(ctx context.Context, id, namespace, element string
 	})
 }
 
+// HasMetadata reports whether a domain's definition has an element of that namespace. That costs far less than reading it.
+func (d *Domains) HasMetadata(ctx context.Context, id, namespace string) (has bool, err error) {
+	err = d.host.call(ctx, "read the domain's metadata", func(l *rpc.Libvirt) error {
+		_, err := l.DomainGetMetadata(domainRef(id), int32(rpc.DomainMetadataElement), rpc.OptString{namespace}, rpc.DomainAffectConfig)
+		if has = err == nil; hasCode(err, rpc.ErrNoDomainMetadata, rpc.ErrNoDomain, rpc.ErrOperationInvalid) {
+			return nil
+		}
+		return err
+	})
+	return has, err
+}
+
+// Rename gives a stopped domain another name.
+func (d *Domains) Rename(ctx context.Context, id, name string) error {
+	return d.host.call(ctx, "rename the domain to "+name, func(l *rpc.Libvirt) error {
+		_, err := l.DomainRename(domainRef(id), rpc.OptString{name}, 0)
+		return err
+	})
+}
+
 // SetAutostart says whether a domain starts with the host.
 func (d *Domains) SetAutostart(ctx context.Context, id string, on bool) error {
 	var value int32
@@ -224,6 +244,15 @@ func (d *Domains) RunTransient(ctx context.Context, domain *libvirtxml.Domain) (
 	conn, err := d.createTransient(ctx, domain, 0)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start domain %s: %w", domain.Name, err)
+	}
+	return func() { conn.socket.Close() }, nil
+}
+
+// HoldTransient is RunTransient for a guest that stays paused.
+func (d *Domains) HoldTransient(ctx context.Context, domain *libvirtxml.Domain) (stop func(), err error) {
+	conn, err := d.createTransient(ctx, domain, rpc.DomainStartPaused)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the disks of domain %s: %w", domain.Name, err)
 	}
 	return func() { conn.socket.Close() }, nil
 }

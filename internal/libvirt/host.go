@@ -37,6 +37,7 @@ type Host struct {
 	Domains   Domains
 	Power     Power
 	Snapshots Snapshots
+	Backups   Backups
 	Networks  Networks
 	Pools     Pools
 	Volumes   Volumes
@@ -70,7 +71,7 @@ func Open(ctx context.Context, uri, jumpHost string) (*Host, error) {
 		consoles:  semaphore.NewWeighted(maxConsoles),
 		dials:     semaphore.NewWeighted(maxDials),
 	}
-	host.Domains.host, host.Power.host, host.Snapshots.host = host, host, host
+	host.Domains.host, host.Power.host, host.Snapshots.host, host.Backups.host = host, host, host, host
 	host.Networks.host, host.Guests.host, host.Node.host = host, host, host
 	host.Pools.host, host.Volumes.host, host.Locks.host, host.Notices.host = host, host, host, host
 	first, err := host.borrow(ctx)

@@ -28,7 +28,7 @@ func (s *Snapshots) List(ctx context.Context, id string) (snapshots []Snapshot, 
 			return err
 		}
 		for _, ref := range refs {
-			text, err := l.DomainSnapshotGetXMLDesc(ref, 0)
+			text, err := l.DomainSnapshotGetXMLDesc(ref, uint32(rpc.DomainSnapshotXMLSecure))
 			if err != nil {
 				return err
 			}
@@ -56,6 +56,18 @@ func (s *Snapshots) Create(ctx context.Context, id, name, description string) er
 	}
 	return s.host.callWithin(ctx, copyTimeout, "create snapshot "+name, func(l *rpc.Libvirt) error {
 		_, err := l.DomainSnapshotCreateXML(domainRef(id), text, 0)
+		return err
+	})
+}
+
+// Redefine changes what libvirt knows of a snapshot, and not its data.
+func (s *Snapshots) Redefine(ctx context.Context, id string, snapshot *libvirtxml.DomainSnapshot) error {
+	text, err := snapshot.Marshal()
+	if err != nil {
+		return err
+	}
+	return s.host.call(ctx, "update snapshot "+snapshot.Name, func(l *rpc.Libvirt) error {
+		_, err := l.DomainSnapshotCreateXML(domainRef(id), text, uint32(rpc.DomainSnapshotCreateRedefine))
 		return err
 	})
 }

@@ -1,6 +1,8 @@
 package libvirt
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -75,12 +77,14 @@ func (v *Volumes) Copy(ctx context.Context, pool string, volume *libvirtxml.Stor
 	if err != nil {
 		return err
 	}
-	return v.host.callWithin(ctx, copyTimeout, "copy volume "+source.Name, func(l *rpc.Libvirt) error {
-		ref, err := l.StoragePoolLookupByName(pool)
-		if err == nil {
-			_, err = l.StorageVolCreateXMLFrom(ref, text, source.ref(), 0)
-		}
-		return err
+	return whilePoolIsBusy(ctx, callTimeout, func() error {
+		return v.host.callWithin(ctx, copyTimeout, "copy volume "+source.Name, func(l *rpc.Libvirt) error {
+			ref, err := l.StoragePoolLookupByName(pool)
+			if err == nil {
+				_, err = l.StorageVolCreateXMLFrom(ref, text, source.ref(), 0)
+			}
+			return err
+		})
 	})
 }
 
@@ -98,8 +102,8 @@ func (v *Volumes) Grow(ctx context.Context, volume Volume, size uint64) error {
 
 // Upload writes length bytes of content into a volume, at offset.
 func (v *Volumes) Upload(ctx context.Context, volume Volume, content io.Reader, offset, length int64) error {
-	return v.transfer(ctx, "write volume "+volume.Name, reuse, func(l *rpc.Libvirt, alive func()) error {
-		source := &uploadSource{content: io.LimitReader(content, length), alive: alive}
+	return v.transfer(ctx, "write volume "+volume.Name, reuse, func(l *rpc.Libvirt, watchdog *time.Timer) error {
+		source := &uploadSource{content: io.LimitReader(content, length), watchdog: watchdog}
 		err := l.StorageVolUpload(volume.ref(), source, uint64(offset), uint64(length), 0)
 		if err == nil && source.sent != length {
 			return fmt.Errorf("the content ended after %d of %d bytes", source.sent, length)
@@ -109,13 +113,14 @@ func (v *Volumes) Upload(ctx context.Context, volume Volume, content io.Reader, 
 }
 
 type uploadSource struct {
-	content io.Reader
-	alive   func()
-	sent    int64
+	content  io.Reader
+	watchdog *time.Timer
+	sent     int64
 }
 
 func (s *uploadSource) Read(p []byte) (int, error) {
-	s.alive()
+	s.watchdog.Stop()
+	defer s.watchdog.Reset(callTimeout)
 	// Larger packets cost the daemon more than they save.
 	n, err := s.content.Read(p[:min(len(p), 256<<10-24)])
 	s.sent += int64(n)
@@ -124,25 +129,36 @@ func (s *uploadSource) Read(p []byte) (int, error) {
 
 // Download reads up to length bytes of a volume, from offset.
 func (v *Volumes) Download(ctx context.Context, volume Volume, offset, length int64) ([]byte, error) {
-	sink := new(downloadSink)
-	err := v.transfer(ctx, "read volume "+volume.Name, discard, func(l *rpc.Libvirt, alive func()) error {
-		sink.alive = alive
-		return l.StorageVolDownload(volume.ref(), sink, uint64(offset), uint64(length), 0)
-	})
-	if err != nil {
+	var data bytes.Buffer
+	if err := v.DownloadTo(ctx, volume, &data, offset, length); err != nil {
 		return nil, err
 	}
-	return sink.data, nil
+	return data.Bytes(), nil
+}
+
+// DownloadTo is Download for any length. A slow writer counts as no fault of the daemon's.
+func (v *Volumes) DownloadTo(ctx context.Context, volume Volume, out io.Writer, offset, length int64) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	err := v.transfer(ctx, "read volume "+volume.Name, discard, func(l *rpc.Libvirt, watchdog *time.Timer) error {
+		return l.StorageVolDownload(volume.ref(), downloadSink{out, watchdog, fail}, uint64(offset), uint64(length), 0)
+	})
+	return cmp.Or(err, context.Cause(ctx))
 }
 
 type downloadSink struct {
-	data  []byte
-	alive func()
+	out      io.Writer
+	watchdog *time.Timer
+	// fail ends the connection: the RPC client would hang on a stream that it has aborted.
+	fail context.CancelCauseFunc
 }
 
-func (s *downloadSink) Write(p []byte) (int, error) {
-	s.alive()
-	s.data = append(s.data, p...)
+func (s downloadSink) Write(p []byte) (int, error) {
+	s.watchdog.Stop()
+	if _, err := s.out.Write(p); err != nil {
+		s.fail(err)
+	}
+	s.watchdog.Reset(callTimeout)
 	return len(p), nil
 }
 
@@ -150,15 +166,15 @@ func (s *downloadSink) Write(p []byte) (int, error) {
 // the stream, and its file, until the connection closes.
 const reuse, discard = true, false
 
-// transfer runs a stream, which may take any time as long as it calls alive.
-func (v *Volumes) transfer(ctx context.Context, what string, reusable bool, do func(l *rpc.Libvirt, alive func()) error) error {
+// transfer runs a stream, which may take any time as long as it resets the watchdog.
+func (v *Volumes) transfer(ctx context.Context, what string, reusable bool, do func(l *rpc.Libvirt, watchdog *time.Timer) error) error {
 	return whilePoolIsBusy(ctx, callTimeout, func() error {
 		return v.host.withConnection(ctx, what, func(conn *connection) (bool, error) {
 			ctx, cancel := context.WithCancelCause(ctx)
 			defer cancel(nil)
 			watchdog := time.AfterFunc(callTimeout, func() { cancel(errNoAnswer(callTimeout)) })
 			defer watchdog.Stop()
-			err := conn.run(ctx, func(l *rpc.Libvirt) error { return do(l, func() { watchdog.Reset(callTimeout) }) })
+			err := conn.run(ctx, func(l *rpc.Libvirt) error { return do(l, watchdog) })
 			return reusable && err == nil, err
 		})
 	})

@@ -27,21 +27,24 @@ func (p *Project) readImages(ctx context.Context, scope *plan.Scope, found *plan
 		if staying, makes := scope.Members(group); !makes && len(staying) == 0 {
 			continue
 		}
-		image, err := p.readImage(ctx, scope, group, *found)
-		if errors.Is(err, libvirt.ErrDisconnected) || ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
+		if scope.TakesImage(group) {
+			image, err := p.readImage(ctx, scope, group, *found)
+			if errors.Is(err, libvirt.ErrDisconnected) || ctx.Err() != nil {
+				return cmp.Or(err, ctx.Err())
+			}
+			if err != nil {
+				problems = append(problems, fmt.Errorf("workspace %s: %w", group.Name, err))
+				continue
+			}
+			src := p.byGroup[group.Name]
+			first[src] = cmp.Or(first[src], group.Name)
+			image.Same = first[src]
+			found.Images[group.Name] = image
 		}
-		if err != nil {
-			problems = append(problems, fmt.Errorf("workspace %s: %w", group.Name, err))
-			continue
-		}
-		src := p.byGroup[group.Name]
-		first[src] = cmp.Or(first[src], group.Name)
-		image.Same = first[src]
-		if found.Images[group.Name] = image; scope.NeedsTools(group) {
+		if scope.NeedsTools(group) {
 			tools, err := p.conn.Tools()
 			if err == nil {
-				err = tools.Require(src.Arch)
+				err = tools.Require(cmp.Or(group.Arch, found.HostArch()))
 			}
 			if err != nil {
 				return err
@@ -70,7 +73,7 @@ func (p *Project) readImage(ctx context.Context, scope *plan.Scope, group *spec.
 	p.byGroup[group.Name], src.HashKey = src, found.HashKeys[scope.Pool.Path]
 	src.LookUp(pool)
 	needed := scope.NeedsImage(group, src.Image, found)
-	differs := slices.ContainsFunc(staying, func(m *state.Machine) bool { return !found.BuiltFrom(m, src.Image) })
+	differs := slices.ContainsFunc(staying, func(m *state.Machine) bool { return !found.BuiltFrom(m, src.Image) && m.Build.Base != "" })
 	if !src.Stored && src.Name.Key == "" && !src.Supplier.Remote() && (needed || differs) {
 		if err := src.Read(ctx, p.conn, scope.Pool); err != nil && needed {
 			return image, err

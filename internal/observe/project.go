@@ -69,7 +69,7 @@ func (p *Project) Widen() bool {
 // ForUp returns all that plan.Up takes. Until Widen, its survey is only of the project.
 func (p *Project) ForUp(ctx context.Context) (*plan.Scope, plan.Findings, error) {
 	only := p.wish.Name
-	if p.wide {
+	if p.wide || p.wish.RenamesProject() {
 		only = ""
 	}
 	scope, found, err := p.look(ctx, only, plan.NewScope)

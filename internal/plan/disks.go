@@ -14,7 +14,11 @@ import (
 
 func (p *planner) planDisks(setup *Setup) error {
 	want := setup.Want
-	for _, volume := range append([]layout.Volume{want.Root}, want.Data...) {
+	if want.Record.Build.Kind == layout.KindAdopted { // its disks are not the manifest's
+		p.planDroppedAgent(setup)
+		return nil
+	}
+	for _, volume := range want.Disks() {
 		field, stored := "disk", volume.Path()
 		if volume.Name.Disk != "" {
 			field = "disks." + volume.Name.Disk
@@ -27,6 +31,8 @@ func (p *planner) planDisks(setup *Setup) error {
 		}
 		current, exists := p.Survey.Volumes[stored]
 		switch {
+		case exists && attached == nil && p.isCalledOtherwise(current, volume):
+			return fmt.Errorf("%s: another of its disks had that name first, and its file still has it: choose another name", field)
 		case exists:
 			if err := p.planExistingDisk(setup, field, volume, current); err != nil {
 				return err
@@ -43,8 +49,18 @@ func (p *planner) planDisks(setup *Setup) error {
 	}
 	if !setup.Create {
 		p.planDroppedDisks(setup)
+		setup.Drop = append(setup.Drop, p.outdatedMarkers(setup.NewVolumes)...)
 	}
 	return nil
+}
+
+// planDroppedAgent deletes the settings, with their secrets, of an adopted machine that has let go of them.
+func (p *planner) planDroppedAgent(setup *Setup) {
+	for _, volume := range p.Survey.VolumesOf(setup.Have.Record) {
+		if volume.Parsed.Role == layout.RoleSettings && setup.Want.Settings == nil && !slices.Contains(layout.PathsOf(setup.Have.Domain.Live), volume.Path) {
+			setup.Drop = append(setup.Drop, volume.Volume)
+		}
+	}
 }
 
 func (p *planner) planExistingDisk(setup *Setup, field string, volume layout.Volume, current libvirt.Volume) error {
@@ -95,7 +111,7 @@ func (p *planner) planDroppedDisks(setup *Setup) {
 			continue // another domain has it
 		}
 		change := Change{Change: layout.Change{Field: "disks." + volume.Parsed.Disk, From: "its data", To: "deleted", Effect: layout.EffectReplace}}
-		if slices.Contains(layout.PathsOf(have.Domain.Live), volume.Path) && !p.Restart {
+		if slices.Contains(layout.PathsOf(have.Domain.Live), volume.Path) && !p.Restart && !setup.Restart {
 			change.WaitsFor = "--restart"
 		} else {
 			setup.Drop, setup.Lost = append(setup.Drop, volume.Volume), append(setup.Lost, volume.Name)

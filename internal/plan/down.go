@@ -29,6 +29,8 @@ type Down struct {
 	IgnoreMissing bool
 	// Manifest may be nil. The disks that it keeps stay.
 	Manifest *spec.Manifest
+	// Moved says that another host has all the machines' data, so the kept disks that they have go too.
+	Moved bool
 	// Job refuses a project that is not a job's.
 	Job bool
 }
@@ -76,16 +78,23 @@ func (d Down) Plan(s *state.Survey, answers state.Answers) (*Work, error) {
 	}
 	r, w := newRemoval(s, leaving, answers), newWork(d.Name)
 	removals := r.ops(nil)
-	for _, op := range removals {
-		w.show(Step{Resource: ResourceWorkspace, Name: op.Machine.Name, Action: ActionDelete, Destroys: op.Lost})
-	}
 	var leftovers []Op
+	for _, op := range removals {
+		step := Step{Resource: ResourceWorkspace, Name: op.Machine.Name, Action: ActionDelete, Destroys: op.Lost}
+		if d.Moved {
+			kept := r.withKeptDisks(op)
+			step.Destroys, leftovers = slices.Concat(op.Lost, kept.Lost), append(leftovers, kept)
+		}
+		w.show(step)
+	}
 	if sweeps {
 		if leftovers, err = d.planLeftovers(w, r, answers); err != nil {
 			return nil, err
 		}
 	}
-	d.noteWhatStays(w, r)
+	if !d.Moved {
+		d.noteWhatStays(w, r)
+	}
 	staying := state.Filter(all, func(m *state.Machine) bool { return !slices.Contains(leaving, m) })
 	own := s.OwnNetwork(d.Name)
 	if own != nil && len(staying) == 0 {
@@ -100,6 +109,15 @@ func (d Down) Plan(s *state.Survey, answers state.Answers) (*Work, error) {
 		w.Ops = slices.Concat([]Op{ShutDownAll{Machines: removals.outlived()}}, withdrawal(leaving, staying, own), markKept(newlyKept), []Op{removals}, leftovers)
 	}
 	return w, nil
+}
+
+// withKeptDisks deletes, after a machine's removal, the kept disks that it had and that nothing else uses.
+func (r removal) withKeptDisks(op Remove) DeleteVolumes {
+	owned := slices.DeleteFunc(slices.Clone(r.survey.Owned[op.Machine.Project]), func(v state.Volume) bool { return slices.Contains(op.Volumes, v.Volume) })
+	disks := slices.DeleteFunc(slices.Clone(owned), func(v state.Volume) bool {
+		return !v.Kept || !slices.Contains(layout.PathsOf(op.Machine.Domain.Config), v.Path) || len(r.usersOf(v.Volume)) > 0
+	})
+	return deleteDisks(owned, disks)
 }
 
 // honourKeepOfStrays is honourKeep for disks whose domain is gone.

@@ -64,18 +64,21 @@ func (f Findings) BuiltFrom(m *state.Machine, image layout.Image) bool {
 // NeedsImage reports that a machine of the entry is to be made, or has lost the base that this image would bring back.
 func (s *Scope) NeedsImage(group *spec.Workspace, image layout.Image, found Findings) bool {
 	staying, makes := s.Members(group)
-	return makes || slices.ContainsFunc(staying, func(m *state.Machine) bool { return found.BuiltFrom(m, image) && s.Survey.Lacks(m.Build.Image.Path) })
+	return s.TakesImage(group) &&
+		(makes || slices.ContainsFunc(staying, func(m *state.Machine) bool { return found.BuiltFrom(m, image) && s.Survey.Lacks(m.Build.Image.Path) }))
 }
 
 // NeedsTools is NeedsImage for the agent.
 func (s *Scope) NeedsTools(group *spec.Workspace) bool {
 	staying, makes := s.Members(group)
-	return !group.Agent.Disabled && (makes || s.reuses() || slices.ContainsFunc(staying, func(m *state.Machine) bool { return s.Survey.Lacks(m.Build.Tools) }))
+	return !group.Agent.Disabled && (makes || s.reuses() || slices.ContainsFunc(staying, func(m *state.Machine) bool {
+		return s.Survey.Lacks(m.Build.Tools) || m.IsAdopted() && !m.Build.Agent
+	}))
 }
 
 // Questions are those that Up may need the answers to.
 func (s *Scope) Questions() state.Questions {
-	q := state.Questions{Snapshots: slices.Clone(s.Leaving), ForeignOverlays: len(s.Leaving) > 0}
+	q := state.Questions{Snapshots: slices.Clone(s.Leaving), ForeignOverlays: len(s.Leaving) > 0 || s.Arrival != nil}
 	sized := map[string]bool{}
 	for g := range s.Manifest.Workspaces {
 		group := &s.Manifest.Workspaces[g]
@@ -140,6 +143,7 @@ func (s *Scope) Facts(found Findings) layout.Facts {
 		Arch: found.HostArch(), KVM: found.Caps.NoKVM == "", Pool: s.Pool, Logs: s.Logs,
 		Networks: s.Survey.NetworkDefinitions(), Links: found.Links, Avoid: found.Avoid, Fence: found.Fence, Leases: found.Leases,
 		Records: map[string]layout.Record{}, Previous: map[string]*libvirtxml.Domain{}, Rebuilt: s.Rebuilt, Selected: s.Selected,
+		Definitions: map[string]*libvirtxml.Domain{}, Arrival: s.Arrival,
 		Images: map[string]layout.Image{}, Now: found.Now, Resolve: found.Resolve,
 		NewID: func(name string) string { return cmp.Or(s.adopted[name].Parsed.ID, found.NewID()) },
 	}
@@ -155,15 +159,18 @@ func (s *Scope) Facts(found Findings) layout.Facts {
 	for _, m := range s.Existing {
 		facts.Registered = append(facts.Registered, m.Entries...)
 		if s.Rebuilt[m.Name] || !slices.Contains(s.Leaving, m) {
-			facts.Records[m.Name] = m.Record
+			facts.Records[m.Name], facts.Definitions[m.Name] = m.Record, m.Domain.Config
 		}
-		if s.Rebuilt[m.Name] && m.Backend == "" {
+		if s.Rebuilt[m.Name] && m.Backend == "" && s.Arrival == nil {
 			facts.Previous[m.Name] = m.Domain.Config
 		}
 		// Starting a guest may itself turn tracking on, which is no reason to call for its restart.
 		if !s.Restart && layout.LoginPortsOf(m.Domain.Config).First != 0 {
 			facts.Fence.Tracked = false
 		}
+	}
+	if s.Arrival != nil {
+		facts.Records[s.Arrival.As] = s.Arrival.Addresses(layout.NetworkName(s.Name), s.Origin)
 	}
 	for _, volume := range s.Survey.DataDisks(s.Name) {
 		pool := layout.Pool{Name: volume.Pool, Path: s.Survey.Pool(volume.Pool).Path}

@@ -26,6 +26,7 @@ type Setup struct {
 	// Rekey says that the running domain has plain hashes.
 	Rekey bool
 
+	// Restart shuts it down first. It then stays stopped if the manifest says so.
 	Define, Restart, SetAutostart bool
 	// WriteSeed and WriteSettings replace the volumes that HasSeed and HasSettings tell of, and else make them.
 	WriteSeed, WriteSettings, HasSeed, HasSettings bool
@@ -84,6 +85,11 @@ func (p *planner) exists(volume *layout.Volume) bool {
 
 func (p *planner) planCreate(setup *Setup) error {
 	want := setup.Want
+	if at := slices.IndexFunc(p.Existing, func(m *state.Machine) bool {
+		return m.Domain.Config.Name == want.Domain.Name && m.Name != want.Record.Name
+	}); at >= 0 {
+		return fmt.Errorf("its domain's name is still that of %s: run `virtspace restart %[1]s` first", p.Existing[at].Name)
+	}
 	setup.OwnerMark = p.Survey.OwnerMarkOf(want.Record)
 	for _, extra := range want.Carried {
 		p.note(fmt.Sprintf("%s has %s, which the manifest lacks; the rebuilt workspace gets it too", want.Record.Name, extra))
@@ -103,11 +109,15 @@ func (p *planner) planCreate(setup *Setup) error {
 		}
 	}
 	setup.WriteSeed, setup.WriteSettings, setup.SetAutostart = want.Seed != nil, want.Settings != nil, want.Spec.Autostart
+	if want.Arrival != nil {
+		return p.planArrival(setup)
+	}
 	return p.planDisks(setup)
 }
 
 func (p *planner) planUpdate(setup *Setup) error {
 	have, want := setup.Have, setup.Want
+	setup.Restart = want.Spec.Stopped && have.Active()
 	for _, change := range want.Deferred {
 		setup.changes = append(setup.changes, Change{change, "--replace " + have.Name})
 	}
@@ -117,6 +127,7 @@ func (p *planner) planUpdate(setup *Setup) error {
 	for _, change := range layout.CompareRecords(have.Record, want.Record) {
 		setup.changes, setup.Define = append(setup.changes, Change{Change: change}), true
 	}
+	setup.Define = setup.Define || have.Build.Settles(want.Record.Build)
 	p.planSmallVolumes(setup)
 	if !have.Domain.Persistent {
 		setup.Define = true
@@ -130,6 +141,7 @@ func (p *planner) planUpdate(setup *Setup) error {
 	}
 	p.planDefinition(setup)
 	p.planSavedState(setup)
+	p.planDomainName(setup)
 	setup.Lost = append(setup.Lost, have.SnapshotsNeeding(setup.Drop)...)
 	for _, extra := range layout.Unmanaged(have.Domain.Config, want.Domain) {
 		p.note(fmt.Sprintf("%s has %s, which the manifest lacks; it is left as it is", have.Name, extra))
@@ -189,7 +201,7 @@ func (p *planner) planDefinition(setup *Setup) {
 			change.Effect, setup.Hotplug = layout.EffectLive, append(setup.Hotplug, disk)
 		} else if p.planRefilter(setup, change) {
 			change.Effect = layout.EffectLive
-		} else if setup.Restart = p.Restart; !setup.Restart {
+		} else if setup.Restart = setup.Restart || p.Restart; !setup.Restart {
 			waitsFor = "--restart"
 		}
 		setup.changes = append(setup.changes, Change{change, waitsFor})
@@ -214,15 +226,33 @@ func (p *planner) planSavedState(setup *Setup) {
 	setup.Drop, setup.Lost = nil, nil
 }
 
+// planDomainName covers a renamed machine, whose domain libvirt renames only while it is stopped.
+func (p *planner) planDomainName(setup *Setup) {
+	have := setup.Have
+	due := have.DueName(have.Domain.Config)
+	if due == "" {
+		return
+	}
+	change := Change{Change: layout.Change{Field: "domain name", From: have.Domain.Config.Name, To: due, Effect: layout.EffectRestart}}
+	if busy := have.Active() || p.found.SavedState[have.UUID()]; busy && !setup.Restart && !p.Restart {
+		change.WaitsFor = "--restart"
+	} else {
+		setup.Define, setup.Restart = true, busy
+	}
+	setup.changes = append(setup.changes, change)
+}
+
 func (p *planner) describe(setup *Setup) Step {
 	step := Step{Resource: ResourceWorkspace, Name: setup.Want.Record.Name, Action: ActionUpdate, Changes: setup.changes, Restart: setup.Restart, Destroys: setup.Lost, Asks: setup.asks}
 	switch {
 	case setup.Adopt:
 		step.Action, step.Detail = ActionCreate, "its domain was undefined; it comes back with its disk"
 	case setup.Create && setup.Have != nil && !setup.Have.Disposable():
-		step.Action, step.Detail, step.Destroys = ActionReplace, Summarize(setup.Want), p.removal.lostWith(setup.Have)
+		step.Action, step.Detail, step.Destroys = ActionReplace, Summarize(setup.Want), append(p.removal.lostWith(setup.Have), setup.Lost...)
 	case setup.Create:
 		step.Action, step.Detail = ActionCreate, Summarize(setup.Want)
+	case setup.Restart && setup.Want.Spec.Stopped:
+		step.Action, step.Restart = ActionStop, false
 	case len(setup.changes) == 0 && !setup.Restart:
 		step.Action, step.Detail = ActionStart, "it is "+string(setup.Have.Domain.State)
 	}
@@ -231,6 +261,9 @@ func (p *planner) describe(setup *Setup) Step {
 
 // Summarize describes a machine that is to be made.
 func Summarize(m *layout.Machine) string {
+	if m.Record.Build.Kind == layout.KindAdopted {
+		return fmt.Sprintf("adopted, %d vCPU, %s", m.Domain.VCPU.Value, layout.MemoryOf(m.Domain))
+	}
 	parts := []string{path.Base(m.Record.Build.Image.Source), fmt.Sprintf("%d vCPU", m.Spec.CPUs), m.Spec.Memory.String(), spec.Size(m.Root.Size).String() + " disk"}
 	if m.Spec.Disk != 0 {
 		parts[3] = m.Spec.Disk.String() + " disk"

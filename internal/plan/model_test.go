@@ -55,11 +55,14 @@ type world struct {
 func drawManifest(t *rapid.T) *spec.Manifest {
 	text := "workspaces:\n"
 	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"db", "web"}), 1, 2, rapid.ID).Draw(t, "entries") {
-		text += fmt.Sprintf(" %s:\n  image: debian-13\n  cpus: %d\n  autostart: %t\n", name, rapid.IntRange(1, 2).Draw(t, "cpus"), rapid.Bool().Draw(t, "autostart"))
+		text += " " + mayRename(t, name+":\n", "new-"+name+":\n  renamed_from: "+name+"\n")
+		text += fmt.Sprintf("  image: debian-13\n  cpus: %d\n", rapid.IntRange(1, 2).Draw(t, "cpus"))
+		text += rapid.SampledFrom([]string{"  autostart: false\n", "  autostart: true\n", "", "  running: false\n"}).Draw(t, "power")
 		text += rapid.SampledFrom([]string{"", "", "  disk: 30GiB\n", "  count: 2\n", "  agent: {startup_script: date}\n"}).Draw(t, "more")
 		var disks []string
 		for _, disk := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"data", "logs"}), 0, 2, rapid.ID).Draw(t, "disks") {
-			disks = append(disks, fmt.Sprintf("{name: %s, size: %dGiB, keep: %t}", disk, rapid.SampledFrom([]int{1, 1, 1, 2}).Draw(t, "size"), rapid.Bool().Draw(t, "keep")))
+			disks = append(disks, fmt.Sprintf("{name: %s, size: %dGiB, keep: %t}", mayRename(t, disk, "new-"+disk+", renamed_from: "+disk),
+				rapid.SampledFrom([]int{1, 1, 1, 2}).Draw(t, "size"), rapid.Bool().Draw(t, "keep")))
 		}
 		text += "  disks: [" + strings.Join(disks, ", ") + "]\n"
 	}
@@ -68,6 +71,10 @@ func drawManifest(t *rapid.T) *spec.Manifest {
 		t.Fatalf("%s\n%v", text, err)
 	}
 	return manifest
+}
+
+func mayRename(t *rapid.T, plain, renamed string) string {
+	return rapid.SampledFrom([]string{plain, plain, plain, renamed}).Draw(t, "name")
 }
 
 func drawCaller(t *rapid.T) state.Caller {
@@ -146,14 +153,14 @@ func (w *world) planUp(wish plan.Wish) *plan.Work {
 		w.ids = ids
 		scope, err := plan.NewScope(wish, s, diskPool, layout.LogPool)
 		if err != nil {
-			w.t.Fatal(err)
+			return nil, err
 		}
 		return plan.Up(scope, w.findings(scope))
 	}
 	alone, aloneErr := planOn(w.surveyOf(wish.Name))
 	work, err := planOn(w.survey())
 	if err != nil {
-		if !strings.Contains(err.Error(), "cannot shrink") {
+		if !slices.ContainsFunc([]string{"cannot shrink", "cannot be renamed to", "name is still that of"}, func(cause string) bool { return strings.Contains(err.Error(), cause) }) {
 			w.t.Fatal(err)
 		}
 		return nil
@@ -184,14 +191,16 @@ func (w *world) up(t *rapid.T) {
 		}
 		if !work.Partial {
 			break
-		} else if round > 0 {
-			t.Fatal("the pools and images are never complete")
+		} else if round > 1 {
+			t.Fatal("the renames, pools and images are never complete")
 		}
 	}
 	wish.Replace = nil
 	again := w.planUp(wish)
-	if again == nil || again.Refusal != nil || again.Plan.NeedsConsent() {
-		t.Fatalf("the same wish is now refused, or needs consent: %+v", again)
+	if again == nil {
+		t.Fatal("the host cannot take the same wish again")
+	} else if again.Refusal != nil || again.Plan.NeedsConsent() {
+		t.Fatalf("the same wish is now refused (%v), or needs consent: %+v", again.Refusal, again.Plan.Steps)
 	}
 	for _, step := range again.Plan.Steps {
 		waits := len(step.Changes) > 0 && !slices.ContainsFunc(step.Changes, func(c plan.Change) bool { return c.WaitsFor == "" || c.WaitsFor == "--restart" && wish.Restart })

@@ -212,6 +212,10 @@ func (h *modelHost) storageOp(op plan.Op) bool {
 		h.putShared(toolsName, 1)
 	case plan.MarkKept:
 		h.create(op.Marker.Path, libvirt.VolumeInfo{})
+	case plan.PutMarkers:
+		for _, marker := range op.Markers {
+			h.create(marker.Path, libvirt.VolumeInfo{})
+		}
 	case plan.MarkOwner:
 		h.mark(op.Marking)
 	case plan.DeleteVolumes:
@@ -291,6 +295,10 @@ func (h *modelHost) machineOp(op plan.Op) bool {
 		for _, m := range op.Machines {
 			h.powerOff(m.Domain.Config.Name)
 		}
+	case plan.Rename:
+		h.call()
+		h.domains[op.Definition.Name].Config = copyOf(op.Definition)
+		h.settleName(op.Definition.UUID)
 	case plan.SetUp:
 		for _, setup := range op.Setups {
 			h.setUp(setup)
@@ -304,12 +312,35 @@ func (h *modelHost) machineOp(op plan.Op) bool {
 	case plan.Start:
 		h.each(op.Gate)
 		for _, m := range op.Machines {
-			h.start(m.Domain.Config.Name)
+			h.start(h.settleName(m.UUID()))
 		}
 	default:
 		return false
 	}
 	return true
+}
+
+// settleName returns the name that the domain has afterwards.
+func (h *modelHost) settleName(uuid string) string {
+	for name, domain := range h.domains {
+		if domain.Config.UUID != uuid {
+			continue
+		}
+		record, _ := layout.RecordOf(domain.Config)
+		due := record.DueName(domain.Config)
+		if due == "" || domain.Live != nil {
+			return name
+		}
+		if h.call(); h.domains[due] != nil {
+			h.t.Fatalf("%s cannot take the name of %s", name, due)
+		}
+		delete(h.domains, name)
+		h.domains[due], domain.Config = domain, copyOf(domain.Config)
+		domain.Config.Name = due
+		return due
+	}
+	h.t.Fatalf("there is no domain %s", uuid)
+	return ""
 }
 
 func (h *modelHost) powerOff(name string) {
@@ -351,6 +382,9 @@ func (h *modelHost) setUp(setup *plan.Setup) {
 	if h.call(); len(setup.Hotplug) > 0 && !setup.Restart {
 		domain.Live = copyOf(domain.Live)
 		domain.Live.Devices.Disks = append(domain.Live.Devices.Disks, setup.Hotplug...)
+	}
+	if setup.Define && !setup.Create {
+		h.settleName(definition.UUID)
 	}
 	if h.delete(setup.Drop...); setup.SetAutostart {
 		domain.Autostart = want.Spec.Autostart

@@ -16,7 +16,7 @@ type Work struct {
 	Ops []Op
 	// Refusal says why the plan can be shown but not carried out.
 	Refusal error
-	// Partial says that Ops only make pools and shared volumes. The rest needs a new plan, which knows them.
+	// Partial says that Ops only rename things, or make pools and shared volumes. The rest needs a new plan, which knows them.
 	Partial bool
 	// Busy is false if Ops only wait for machines that run, which needs no lock.
 	Busy bool
@@ -95,6 +95,18 @@ type PutTools struct {
 type MarkKept struct {
 	harmless
 	Marker libvirt.Volume
+}
+
+// PutMarkers makes empty volumes that say what others are called now.
+type PutMarkers struct {
+	harmless
+	Markers []libvirt.Volume
+}
+
+// Rename gives a machine a definition with its new names. Its domain gets its own once it is stopped.
+type Rename struct {
+	harmless
+	Definition *libvirtxml.Domain
 }
 
 // MarkOwner records which host, pool and origin a machine's volumes belong to.

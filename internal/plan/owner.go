@@ -16,7 +16,7 @@ import (
 func (p *planner) planOwnership() {
 	destroyed := state.Filter(p.Leaving, func(m *state.Machine) bool { return !m.Disposable() })
 	for _, setup := range p.setups {
-		if len(setup.Lost) > 0 {
+		if len(setup.Lost) > 0 && setup.Have != nil {
 			destroyed = append(destroyed, setup.Have)
 		}
 		for _, disk := range p.disksTakenBy(setup) {
@@ -62,7 +62,7 @@ func (p *planner) disksTakenBy(setup *Setup) []state.Volume {
 
 // idleDisksLike catches a rename, after which a blank disk would stand in for a kept one.
 func (p *planner) idleDisksLike(blank layout.Volume) (idle []string) {
-	if blank.Name.Disk == "" || p.Job != nil {
+	if blank.Name.Disk == "" || p.Job != nil || p.Arrival != nil {
 		return nil
 	}
 	twin := func(v state.Volume) bool {

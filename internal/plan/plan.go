@@ -18,6 +18,10 @@ const (
 	// ActionStart starts something that is as it should be.
 	ActionStart   Action = "start"
 	ActionRestore Action = "restore"
+	// ActionStop stops a workspace that has `running: false`.
+	ActionStop   Action = "stop"
+	ActionRename Action = "rename"
+	ActionMove   Action = "move"
 )
 
 // Resource is the kind of thing that a step acts on.

@@ -33,7 +33,7 @@ func (p *planner) planPreparation() []Op {
 				images[at].For = append(images[at].For, group)
 			}
 		}
-		if size := layout.DiskSize(uint64(group.Disk)); makes && group.DiscoveryISO != nil {
+		if size := layout.DiskSize(uint64(group.Disk)); makes && group.DiscoveryISO != nil && p.TakesImage(group) {
 			ensure(layout.BlankName(size), "blank "+group.Disk.String(), PutBlank{Pool: p.Pool, Size: size})
 		}
 		if p.NeedsTools(group) {

@@ -67,6 +67,9 @@ func (r removal) lostWith(m *state.Machine) []string {
 	}
 	// The root disk counts even where its pool cannot be listed.
 	s, lost := r.survey, []string{m.Root().Name.String()}
+	if m.IsAdopted() {
+		lost[0] = "the definition of " + m.Name + ", with any UEFI variables and TPM state"
+	}
 	for _, volume := range s.VolumesOf(m.Record) {
 		if volume.IsDataDisk() && !volume.Kept {
 			lost = append(lost, volume.Name)
@@ -93,7 +96,7 @@ func disposable(s *state.Survey, volume state.Volume) bool {
 
 // withFreedMarks adds, last, the owner marks that have nothing left to speak for once the doomed volumes are gone from among all.
 func withFreedMarks(all, doomed []state.Volume) []state.Volume {
-	isMark := func(v state.Volume) bool { return v.Parsed.Role == layout.RoleOwner }
+	isMark := state.Volume.IsMark
 	going, staying := map[string]bool{}, map[state.VolumeSet]bool{}
 	for _, v := range doomed {
 		going[v.Path] = true
@@ -132,6 +135,11 @@ func (r removal) op(m *state.Machine) Remove {
 		Farewell: layout.Farewell{Version: layout.RecordVersion, Origin: m.Origin, Disks: layout.DataDiskNames(m.Domain.Config)},
 	}
 	op.Outlived = !m.Disposable() && writesToSurvivor(m, op.Volumes)
+	for _, disk := range m.ForeignDisks() {
+		if m.IsAdopted() {
+			op.Warnings = append(op.Warnings, "its disk "+layout.DiskPath(disk)+" is kept")
+		}
+	}
 	paths, marked := layout.PathsOf(m.Domain.Config), map[state.VolumeSet]bool{}
 	for _, volume := range r.survey.Owned[m.Project] {
 		own := volume.Parsed.ID == m.ID && volume.Parsed.Machine == m.Name

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/virtspace/virtspace/internal/fault"
-	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/state"
 )
@@ -45,18 +44,13 @@ func (d RemoveDisks) Plan(s *state.Survey, answers state.Answers) (*Work, error)
 			return nil, err
 		}
 		doomed = append(doomed, disk)
-		for _, v := range s.Owned[d.Name] {
-			if v.Set() == disk.Set() && (v.Parsed == disk.Parsed.KeepMarker() || v.Parsed.Role == layout.RoleOwner) {
-				doomed = append(doomed, v)
-			}
-		}
 		step := Step{Resource: ResourceVolume, Name: disk.Parsed.Machine + "/" + disk.Parsed.Disk, Action: ActionDelete, Destroys: []string{disk.Name}}
 		for _, m := range state.Filter(machines, func(m *state.Machine) bool { return m.Name == disk.Parsed.Machine }) {
 			step.Destroys = append(step.Destroys, m.SnapshotsNeeding([]libvirt.Volume{disk.Volume})...)
 		}
 		w.show(step)
 	}
-	w.Ops, w.Busy = []Op{DeleteVolumes{state.PlainVolumes(withFreedMarks(s.Owned[d.Name], doomed)), w.Plan.Destroys()}}, true
+	w.Ops, w.Busy = []Op{DeleteVolumes{deleteDisks(s.Owned[d.Name], doomed).Volumes, w.Plan.Destroys()}}, true
 	return w, nil
 }
 
@@ -71,4 +65,21 @@ func (d RemoveDisks) find(s *state.Survey, name string) (state.Volume, error) {
 		return matches[0], nil
 	}
 	return state.Volume{}, fmt.Errorf("%q stands for %d disks: name one as WORKSPACE/DISK, or by its volume from `virtspace disk ls -o json`", name, len(matches))
+}
+
+// deleteDisks deletes data disks from among all, and then the marks that have nothing left to speak for.
+func deleteDisks(all, disks []state.Volume) (op DeleteVolumes) {
+	doomed := slices.Clone(disks)
+	for _, v := range all {
+		if slices.ContainsFunc(disks, func(disk state.Volume) bool {
+			return v.Set() == disk.Set() && (v.Parsed == disk.Parsed.KeepMarker() || v.IsMark())
+		}) {
+			doomed = append(doomed, v)
+		}
+	}
+	for _, disk := range disks {
+		op.Lost = append(op.Lost, disk.Name)
+	}
+	op.Volumes = state.PlainVolumes(withFreedMarks(all, doomed))
+	return op
 }

@@ -19,6 +19,8 @@ type Wish struct {
 	// Replace names workspaces to rebuild, and Accept those whose failed first boot is forgiven.
 	Replace, Accept            []string
 	Restart, NoStart, TakeOver bool
+	// Arrival is nil unless the one machine to work on comes with its disks. It replaces any that has its name.
+	Arrival *layout.Arrival
 	// Job is nil unless the project is a throwaway one.
 	Job *JobWish
 }
@@ -50,6 +52,8 @@ type Scope struct {
 	// takenOver are kept disks that get this origin.
 	takenOver []state.Volume
 	newlyKept []state.Volume
+	// renames have been made in Survey, and are yet to be made on the host.
+	renames *Work
 }
 
 // Select finds the machines that a wish is about, which is enough for a layout. It fails
@@ -67,6 +71,10 @@ func Select(wish Wish, survey *state.Survey, pool, logs layout.Pool) (s *Scope, 
 
 // NewScope is Select for Up. It refuses what virtspace itself may not work on, and settles which disks are the project's.
 func NewScope(wish Wish, survey *state.Survey, pool, logs layout.Pool) (*Scope, error) {
+	renames, survey, err := planRenames(wish, survey)
+	if err != nil {
+		return nil, err
+	}
 	s, err := Select(wish, survey.Copy(), pool, logs)
 	if err = cmp.Or(err, survey.RequireNativeProject(wish.Name)); err == nil && wish.Job != nil {
 		err = requireJob(survey, wish.Name)
@@ -74,6 +82,7 @@ func NewScope(wish Wish, survey *state.Survey, pool, logs layout.Pool) (*Scope, 
 	if err != nil {
 		return nil, err
 	}
+	s.renames = renames
 	s.takeOverDisks()
 	s.findOrphanedRoots()
 	s.newlyKept = honourKeep(s.Survey, s.Leaving, s.Manifest)
@@ -135,6 +144,9 @@ func (s *Scope) selectMachines() (err error) {
 	for _, m := range replaced {
 		s.Rebuilt[m.Name] = true
 	}
+	if s.Arrival != nil {
+		s.Selected, s.Rebuilt = map[string]bool{s.Arrival.As: true}, map[string]bool{s.Arrival.As: true}
+	}
 	for _, m := range s.Existing {
 		if s.Selected[m.Name] && inManifest[m.Name] && (m.Phase == layout.PhaseCreating || m.Disposable()) {
 			s.Rebuilt[m.Name] = true
@@ -179,6 +191,9 @@ func (s *Scope) findOrphanedRoots() {
 		}
 	}
 }
+
+// TakesImage reports that an entry's machines are made from an image, and do not come with their disks.
+func (s *Scope) TakesImage(group *spec.Workspace) bool { return !group.Adopted && s.Arrival == nil }
 
 // KeepsAny reports that some selected machine is there once the plan is carried out.
 func (s *Scope) KeepsAny() bool { return len(s.Selected) > len(s.Leaving) || len(s.Rebuilt) > 0 }

@@ -31,6 +31,9 @@ func (p *planner) planStart() (Start, error) {
 		// A live change is only done once the agent has it.
 		tellsAgent := m.Domain.State == libvirt.Running && (setup.WriteSettings || len(setup.Grow) > 0)
 		switch {
+		case setup.Want.Spec.Stopped && !setup.idle():
+			start.Results = append(start.Results, Remark{m.Name, "stopped, as `running: false` asks"})
+		case setup.Want.Spec.Stopped, setup.Want.Arrival != nil:
 		case !p.NoStart, !setup.Create && (setup.Restart || tellsAgent):
 			start.Machines = append(start.Machines, m)
 		case setup.Create:
@@ -48,7 +51,7 @@ func (p *planner) planWarmStart(setup *Setup, start *Start) error {
 		return nil
 	}
 	reason := want.ColdReason()
-	if p.NoStart {
+	if p.NoStart || want.Spec.Stopped {
 		reason = "only `up` restores one, as it starts it"
 	}
 	switch {
@@ -67,6 +70,6 @@ func (p *planner) planWarmStart(setup *Setup, start *Start) error {
 func (p *planner) onlyAdds(clones Clones) bool {
 	busy := p.busySetups()
 	return len(busy) > 0 && !p.NoStart && (len(clones.Machines) == len(p.setups) || !slices.ContainsFunc(busy, func(s *Setup) bool {
-		return !s.Create || s.Adopt || s.Have != nil || s.Want.Spec.Warm != spec.WarmOff
+		return !s.Create || s.Adopt || s.Have != nil || s.Want.Spec.Stopped || s.Want.Spec.Warm != spec.WarmOff
 	}))
 }

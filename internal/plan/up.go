@@ -45,11 +45,12 @@ func (p *planner) touchesDataDisks() bool {
 
 // Up plans what makes a host match a manifest. found must answer the scope's Questions.
 func Up(scope *Scope, found Findings) (*Convergence, error) {
-	if scope.needsWholeHost(len(scope.Leaving) > 0 || scope.Survey.HasLooseVolumes(scope.Name)) {
+	if scope.needsWholeHost(len(scope.Leaving) > 0 || scope.Arrival != nil || scope.renames.Busy || scope.RenamesProject() || scope.Survey.HasLooseVolumes(scope.Name)) {
 		return nil, ErrNeedsWholeHost
 	}
 	p := &planner{Scope: scope, Work: newWork(scope.Name), found: found}
 	p.removal = newRemoval(scope.Survey, scope.Leaving, found.Answers)
+	p.Plan.Steps, p.Refusal = append(p.Plan.Steps, scope.renames.Plan.Steps...), scope.renames.Refusal
 	preparation := p.planPreparation()
 	if err := p.layOut(); err != nil {
 		return nil, err
@@ -75,6 +76,9 @@ func Up(scope *Scope, found Findings) (*Convergence, error) {
 	start, err := p.planStart()
 	if err != nil {
 		return nil, err
+	}
+	if scope.renames.Busy {
+		preparation = scope.renames.Ops
 	}
 	if p.Partial = len(preparation) > 0; p.Partial {
 		p.Ops, p.Busy = preparation, true
@@ -122,7 +126,7 @@ func (p *planner) showMachines() {
 		}
 	}
 	for _, setup := range p.setups {
-		if step := p.describe(setup); step.Action != ActionStart || setup.Have.Domain.State != libvirt.Running && !p.NoStart {
+		if step := p.describe(setup); step.Action != ActionStart || setup.Have.Domain.State != libvirt.Running && !p.NoStart && !setup.Want.Spec.Stopped {
 			p.show(step)
 		}
 	}
@@ -146,7 +150,7 @@ func (p *planner) orderChanges(n *networkPlanner, markings []state.Marking, star
 		} else if setup.Create && setup.Have != nil {
 			replaced = append(replaced, setup.Have.Entries...)
 		}
-		if setup.Create || setup.Restart || !setup.Have.Active() {
+		if !setup.Want.Spec.Stopped && (setup.Create || setup.Restart || !setup.Have.Active()) {
 			starting = append(starting, setup.Want.Record)
 		}
 	}

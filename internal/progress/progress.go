@@ -83,3 +83,21 @@ func Transfer(ctx context.Context, subject string) func(stage string, done, tota
 		Report(ctx, Event{Kind: EventTransfer, Subject: subject, Text: stage, Done: done, Total: total})
 	}
 }
+
+// Meter reports what is written to it as an EventTransfer.
+type Meter struct {
+	report      func(stage string, done, total int64)
+	stage       string
+	done, total int64
+}
+
+// NewMeter counts towards total, which may be 0.
+func NewMeter(ctx context.Context, subject, stage string, total int64) *Meter {
+	return &Meter{report: Transfer(ctx, subject), stage: stage, total: total}
+}
+
+func (m *Meter) Write(data []byte) (int, error) {
+	m.done += int64(len(data))
+	m.report(m.stage, m.done, m.total)
+	return len(data), nil
+}

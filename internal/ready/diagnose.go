@@ -22,6 +22,9 @@ func lastLines(text string) []string { return plaintext.Tail(text, evidenceLines
 
 func failureOf(m *state.Machine, failure *protocol.Failure) *Failure {
 	hint := fmt.Sprintf("the VM is left running: see `virtspace logs %s`, or `virtspace ssh %[1]s`", m.Name)
+	if failure.Stage == protocol.StageDisk {
+		hint = fmt.Sprintf("the VM is left running: `virtspace rescue %s` gives a root shell in it", m.Name)
+	}
 	if failure.FirstBoot {
 		hint += fmt.Sprintf("\na failed first boot stays failed: rebuild with `virtspace up --replace %s`, or go on with `virtspace up --accept %[1]s`", m.Name)
 	}
@@ -35,7 +38,9 @@ func LikelyCause(kind layout.Kind, console string) string {
 	case strings.TrimSpace(console) == "":
 		return "the guest printed nothing, so it may not have run at all; under nested virtualization, try `accel: tcg`"
 	case strings.Contains(lower, "emergency mode") || strings.Contains(lower, "emergency shell"):
-		return "the guest fell into its emergency shell; see `virtspace console`"
+		return "the guest fell into its emergency shell; `virtspace rescue NAME --from IMAGE` gets at its disks"
+	case strings.Contains(lower, "no space left on device") || strings.Contains(lower, "read-only file system"):
+		return "the guest's root is full or read-only, and its agent is too old to start then; `virtspace rescue NAME --from IMAGE` gets at its disks"
 	}
 	return family.Of(kind).SilenceCause(console)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/virtspace/virtspace/internal/channel"
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/deadline"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/login"
 	"github.com/virtspace/virtspace/internal/progress"
@@ -112,7 +113,10 @@ func (w *Waiter) Wait(ctx context.Context) error {
 		progress.Report(ctx, progress.Event{Kind: progress.EventDone, Subject: w.M.Name, Text: reached, Detail: state.AddressText(w.M.Address(w.Status))})
 		return nil
 	case ctx.Err() == nil && errors.Is(err, errTimedOut):
-		return w.timedOut(ctx)
+		err = w.timedOut(ctx)
+	}
+	if failure, failed := errors.AsType[*Failure](err); failed && w.Outsider == nil && w.M.Backend == "" && !w.M.Job {
+		_ = w.Host.Domains.SetMetadata(ctx, w.M.UUID(), layout.FailureNamespace, layout.FailureElement(failure.Stage, time.Now())) // only `info` shows it
 	}
 	return err
 }

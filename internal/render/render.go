@@ -44,7 +44,7 @@ func Render(ctx context.Context, config connection.Config, project state.Project
 			return nil, fmt.Errorf("workspace %s exists as another kind of machine: rebuild it first, or render with another --project", m.Record.Name)
 		}
 		if len(names) == 0 || slices.Contains(names, m.Record.Name) || slices.Contains(names, m.Record.Group) {
-			for _, volume := range append([]layout.Volume{m.Root}, m.Data...) {
+			for _, volume := range m.Disks() {
 				rendered.Disks = append(rendered.Disks, volume.XML())
 			}
 			rendered.Domains = append(rendered.Domains, m.Domain)
@@ -76,7 +76,9 @@ func layOutAnywhere(ctx context.Context, config connection.Config, project state
 		facts.Tools = tools.Name.String()
 	}
 	for g := range manifest.Workspaces {
-		facts.Images[manifest.Workspaces[g].Name] = imageToRender(ctx, c, scope, &manifest.Workspaces[g], facts.Arch)
+		if group := &manifest.Workspaces[g]; scope.TakesImage(group) {
+			facts.Images[group.Name] = imageToRender(ctx, c, scope, group, facts.Arch)
+		}
 	}
 	return layout.Build(manifest, facts)
 }

@@ -77,15 +77,23 @@ func savePresent(ctx context.Context, host *libvirt.Host, m *state.Machine, name
 
 func revert(ctx context.Context, c *connection.Conn, s *state.Survey, m *state.Machine, name string, options boot.Options) error {
 	progress.Stage(ctx, m.Name, "restoring")
-	if err := c.Host.Snapshots.RevertTo(ctx, m.UUID(), name); err != nil {
+	if err := dropCheckpoints(ctx, c.Host, m); err != nil { // QEMU would stop the guest, and then refuse
+		return err
+	}
+	if err := revertOnItsNetworks(ctx, c.Host, s, m, name); err != nil {
 		return err
 	}
 	// The record went back too, but the settings volume and the networks did not.
-	restored, err := state.Reload(ctx, c.Host, m)
+	domain, err := c.Host.Domains.ByUUID(ctx, m.UUID())
 	if err != nil {
 		return err
 	}
-	definition, rewired := layout.WithWiringOf(restored.Domain.Config, m.Domain.Config)
+	restored, _ := state.MachineOf(domain)
+	if restored == nil { // the snapshot is from before it was adopted
+		restored = &state.Machine{Record: m.Record, Domain: domain}
+		layout.SetRecord(domain.Config, m.Record)
+	}
+	definition, rewired := layout.WithWiringOf(layout.WithNamesOf(restored.Domain.Config, m.Domain.Config), m.Domain.Config)
 	if err := protectRestored(ctx, c.Host, s, restored); err != nil {
 		return err
 	}
@@ -112,6 +120,21 @@ func revert(ctx context.Context, c *connection.Conn, s *state.Survey, m *state.M
 		return err
 	}
 	return boot.AfterRestore(ctx, c, m, options, !rewired)
+}
+
+// revertOnItsNetworks covers a snapshot from before its project was renamed, which names a network that is gone.
+func revertOnItsNetworks(ctx context.Context, host *libvirt.Host, s *state.Survey, m *state.Machine, name string) error {
+	for _, snapshot := range m.Snapshots {
+		if snapshot.Name != name || m.Identity == nil {
+			continue
+		}
+		if rewired := layout.OnPresentNetworks(snapshot.DomainSnapshot, m.Domain.Config, s.NetworkDefinitions()); rewired != nil {
+			if err := host.Snapshots.Redefine(ctx, m.UUID(), rewired); err != nil {
+				return err
+			}
+		}
+	}
+	return host.Snapshots.RevertTo(ctx, m.UUID(), name)
 }
 
 // protectRestored keys the hashes that came back with a snapshot of the first release.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/virtspace/virtspace/internal/fault"
+	"github.com/virtspace/virtspace/internal/hold"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/lock"
 	"github.com/virtspace/virtspace/internal/plan"
@@ -121,11 +122,26 @@ func save(ctx context.Context, host *libvirt.Host, m *state.Machine, name string
 		return fmt.Errorf("QEMU cannot save the memory of a guest with mounts or host devices: run `virtspace stop %s` first", m.Name)
 	}
 	progress.Stage(ctx, m.Name, "saving")
+	if !m.Active() { // libvirt takes no snapshot of a stopped domain that has any
+		if err := dropCheckpoints(ctx, host, m); err != nil {
+			return err
+		}
+	} else if err := hold.EndStrayBackup(ctx, host, m.UUID()); err != nil {
+		return err
+	}
 	err := host.Snapshots.Create(ctx, m.UUID(), name, "")
 	if err == nil {
 		progress.Done(ctx, m.Name, "saved as "+name)
 	} else if m.Build.Firmware == spec.UEFI && !errors.Is(err, libvirt.ErrDisconnected) {
 		err = fmt.Errorf("%w\nfix: libvirt refuses most snapshots of UEFI guests; stop the workspace and try again, or use `virtspace image commit`, or `firmware: bios`", err)
+	}
+	return err
+}
+
+func dropCheckpoints(ctx context.Context, host *libvirt.Host, m *state.Machine) error {
+	dropped, err := hold.DropCheckpoints(ctx, host, m.UUID())
+	if dropped {
+		progress.Note(ctx, "the next backup of "+m.Name+" will be a full one")
 	}
 	return err
 }

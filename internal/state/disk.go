@@ -1,11 +1,16 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"path"
 	"slices"
 
+	"libvirt.org/go/libvirtxml"
+
 	"github.com/virtspace/virtspace/internal/connection"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 )
 
@@ -50,5 +55,38 @@ func Disks(ctx context.Context, c *connection.Conn, project Project) ([]Disk, er
 			})
 		}
 	}
+	for _, m := range Filter(s.Machines, func(m *Machine) bool { return m.IsAdopted() && (project.Name == "" || m.Project == project.Name) }) {
+		for _, disk := range m.ForeignDisks() {
+			size, used, _ := c.Host.Backups.DiskSizes(ctx, m.UUID(), disk.Target.Dev) // one that is missing has none
+			file := s.resolve(layout.DiskPath(disk))
+			disks = append(disks, Disk{
+				Name: disk.Target.Dev, Workspace: m.Name, Project: m.Project, Keep: true, SizeBytes: size, UsedBytes: used,
+				AttachedTo: append([]string{}, attached[file]...), Pool: s.Volumes[file].Pool, Volume: cmp.Or(s.Volumes[file].Name, file),
+			})
+		}
+	}
 	return disks, nil
+}
+
+// ForeignDisks are those of the machine's own that are no volumes of virtspace's, which therefore never deletes them.
+func (m *Machine) ForeignDisks() []libvirtxml.DomainDisk {
+	return slices.DeleteFunc(layout.OwnDisks(m.Domain.Config), func(disk libvirtxml.DomainDisk) bool { return layout.IsOurs(path.Base(layout.DiskPath(disk))) })
+}
+
+// ChainSize is the space that a disk takes with all its bases, which a flat copy of it holds too. It counts only what is in a pool.
+func ChainSize(ctx context.Context, host *libvirt.Host, top string) (size uint64, err error) {
+	s := new(Survey)
+	if err := s.ReadPools(ctx, host); err != nil {
+		return 0, err
+	}
+	for volume, listed := s.Volumes[top]; listed; {
+		info, err := host.Volumes.Info(ctx, volume)
+		if err != nil {
+			return 0, err
+		}
+		delete(s.Volumes, volume.Path)
+		size += info.Allocation
+		volume, listed = s.Volumes[info.Backing]
+	}
+	return size, nil
 }

@@ -16,7 +16,11 @@ import (
 // Reload reads a machine as it is now.
 func Reload(ctx context.Context, host *libvirt.Host, m *Machine) (*Machine, error) {
 	errGone := fault.NotFound(fmt.Errorf("workspace %s was removed or rebuilt meanwhile", m.Name))
-	domain, err := host.Domains.Named(ctx, m.Domain.Config.Name)
+	find, key := host.Domains.Named, m.Domain.Config.Name
+	if m.Identity != nil { // its name may be about to change
+		find, key = host.Domains.ByUUID, m.UUID()
+	}
+	domain, err := find(ctx, key)
 	if errors.Is(err, libvirt.ErrNotFound) {
 		return nil, errGone
 	}

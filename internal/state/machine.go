@@ -54,12 +54,16 @@ func (m *Machine) Pending() []layout.Change {
 	if !m.Active() {
 		return nil
 	}
-	return layout.CompareDomains(m.Domain.Live, m.Domain.Config)
+	pending := layout.CompareDomains(m.Domain.Live, m.Domain.Config)
+	if due := m.DueName(m.Domain.Config); due != "" {
+		pending = append(pending, layout.Change{Field: "domain name", From: m.Domain.Config.Name, To: due, Effect: layout.EffectRestart})
+	}
+	return pending
 }
 
 // Disposable reports that a machine has no disk with data: it was never finished, or its removal got past its disks.
 func (m *Machine) Disposable() bool {
-	return m.Phase == layout.PhaseDeleting && m.rootGone || m.Phase == layout.PhaseWarming || m.Phase == layout.PhaseCreating && !m.Active()
+	return m.Phase == layout.PhaseDeleting && m.rootGone && !m.IsAdopted() || m.Phase == layout.PhaseWarming || m.Phase == layout.PhaseCreating && !m.Active()
 }
 
 // RequireWhole fails for a machine that a command has not finished with.
@@ -166,6 +170,9 @@ func NewID() string {
 	_, _ = rand.Read(id) // it never fails
 	return hex.EncodeToString(id)
 }
+
+// IsAdopted reports that another tool has made the machine. It has no root volume of virtspace's.
+func (m *Machine) IsAdopted() bool { return m.Build.Kind == layout.KindAdopted }
 
 // Family is that of the guest.
 func (m *Machine) Family() family.Family { return family.Of(m.Build.Kind) }

@@ -56,6 +56,11 @@ func listDomains(ctx context.Context, host *libvirt.Host, project string) ([]*li
 		return host.Domains.Read(ctx, names)
 	}
 	own, others := sortByProject(names, project)
+	adopted, err := findAdopted(ctx, host, names, project)
+	if err != nil {
+		return nil, err
+	}
+	own = append(own, adopted...)
 	// One domain shows whether a prefix is another project's, or what one of this project's was renamed to.
 	for _, alike := range others {
 		own = append(own, alike[0])
@@ -75,6 +80,28 @@ func listDomains(ctx context.Context, host *libvirt.Host, project string) ([]*li
 	}
 	more, err := host.Domains.Read(ctx, doubtful)
 	return slices.Concat(read, more), err
+}
+
+// findAdopted looks at the domains of other tools, since an adopted one keeps its name and its UUID.
+func findAdopted(ctx context.Context, host *libvirt.Host, names []libvirt.DomainName, project string) (adopted []libvirt.DomainName, err error) {
+	recorded := make([]bool, len(names))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(4)
+	for i, name := range names {
+		if prefix, _, _ := strings.Cut(name.Name, "."); prefix != project && !layout.IsDerivedUUID(name.UUID) {
+			group.Go(func() (err error) {
+				recorded[i], err = host.Domains.HasMetadata(ctx, name.UUID, layout.RecordNamespace)
+				return err
+			})
+		}
+	}
+	err = group.Wait()
+	for i, name := range names {
+		if recorded[i] {
+			adopted = append(adopted, name)
+		}
+	}
+	return adopted, err
 }
 
 // sortByProject leaves out what cannot be a machine. others is by the project that a name suggests.

@@ -45,6 +45,11 @@ func (v Volume) IsDataDisk() bool {
 	return v.IsDisk() && v.Parsed.Disk != "" && v.Parsed.Extension == layout.FormatQCOW2
 }
 
+// IsMark is true of a volume that only tells whose the others of its set are, or what they are called.
+func (v Volume) IsMark() bool {
+	return v.Parsed.Role == layout.RoleOwner || v.Parsed.Role == layout.RoleName || v.Parsed.Role == layout.RoleCalled
+}
+
 // Title names the volume in a message.
 func (v Volume) Title() string {
 	if v.IsDataDisk() {
@@ -72,13 +77,15 @@ func (s *Survey) PlaceOf(poolName string) layout.Place {
 func (s *Survey) sortOutVolumes() {
 	s.Owned, s.Foreign = map[string][]Volume{}, map[string][]Volume{}
 	sets := map[VolumeSet][]Volume{}
+	names := s.readNames()
 	for _, volume := range s.Volumes {
-		if s.Only != "" && !layout.IsOfProject(volume.Name, s.Only) {
+		if s.Only != "" && !names.mayBeOf(volume.Name, s.Only) {
 			continue
 		}
 		if name, ok := layout.ParseVolumeName(volume.Name); ok {
-			v := Volume{Volume: volume, Parsed: name}
-			sets[v.Set()] = append(sets[v.Set()], v)
+			if v := (Volume{Volume: volume, Parsed: names.current(name)}); s.Only == "" || v.Parsed.Project == s.Only {
+				sets[v.Set()] = append(sets[v.Set()], v)
+			}
 		}
 	}
 	attached := map[string]*Machine{}

@@ -65,11 +65,31 @@ func Pull(ctx context.Context, c *connection.Conn, from spec.Source, arch spec.A
 		}
 	}
 	entry, remote := src.Supplier.(download)
-	pinned := !remote || entry.SHA256 != ""
+	pinned := !src.Supplier.Remote() || remote && entry.SHA256 != "" || strings.Contains(from.OCI, "@")
 	if src.LookUp(s.Pool(pool.Name)); src.Stored && pinned {
 		progress.Done(ctx, src.Label(), "on the host")
 		return nil
 	}
 	src.Name = layout.SharedName{}
 	return Put(ctx, c, src, pool, true, func() error { return ensurePoolAndLogs(ctx, c, s, pool) })
+}
+
+// Ensure puts an image in a pool unless that has it, and describes it.
+func Ensure(ctx context.Context, c *connection.Conn, id SourceID, pool layout.Pool) (layout.Image, error) {
+	s, err := state.ReadFresh(ctx, c)
+	if err != nil {
+		return layout.Image{}, err
+	}
+	src, err := Identify(ctx, c, s, id)
+	if err != nil {
+		return layout.Image{}, err
+	}
+	defer src.Close()
+	if src.HashKey, err = ensureHashKey(ctx, c, s, pool); err != nil {
+		return layout.Image{}, err
+	}
+	if src.LookUp(s.Pool(pool.Name)); !src.Stored {
+		err = Put(ctx, c, src, pool, false, func() error { return nil })
+	}
+	return src.Image, err
 }

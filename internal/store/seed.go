@@ -14,6 +14,10 @@ import (
 
 // SeedOf returns the NoCloud ISO, or the Ignition config.
 func SeedOf(c *connection.Conn, m *layout.Machine) ([]byte, error) {
+	// With another, cloud-init would take the next boot for a first one, as it should in a copy.
+	if came := m.Arrival; came != nil && came.Seed != nil && (!came.Copy || !family.Of(came.Kind).Sealable()) {
+		return came.Seed, nil
+	}
 	record, keys := m.Record, m.Spec.SSHAuthorizedKeys
 	if !record.Build.Agent { // nobody could let this client in later
 		identity, err := c.Identity()

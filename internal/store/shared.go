@@ -132,6 +132,18 @@ func putBytes(ctx context.Context, host *libvirt.Host, pool layout.Pool, name la
 	})
 }
 
+// PreparePool makes all that a plan expects of a machine's pool.
+func PreparePool(ctx context.Context, c *connection.Conn, s *state.Survey, pool layout.Pool) error {
+	if err := ensurePoolAndLogs(ctx, c, s, pool); err != nil {
+		return err
+	}
+	if err := s.ReadPools(ctx, c.Host); err != nil {
+		return err
+	}
+	_, err := ensureHashKey(ctx, c, s, pool)
+	return err
+}
+
 func ensureHashKey(ctx context.Context, c *connection.Conn, s *state.Survey, pool layout.Pool) (layout.HashKey, error) {
 	key, missing, err := state.ReadHashKey(ctx, c.Host, s, pool)
 	if !missing {

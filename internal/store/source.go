@@ -110,6 +110,9 @@ func Identify(ctx context.Context, c *connection.Conn, s *state.Survey, id Sourc
 		return src, nil
 	case id.Volume != "":
 		return src, identifyHostVolume(ctx, c.Host, s, src)
+	case id.OCI != "":
+		src.Supplier, src.Image.SourceKey = containerDisk{id.OCI, id.SHA256}, layout.Digest("oci", id.OCI, string(id.Arch), id.SHA256)
+		return src, nil
 	case id.URL != "":
 		entry.URL = id.URL
 	default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/progress"
+	"github.com/virtspace/virtspace/internal/registry"
 	"github.com/virtspace/virtspace/internal/state"
 	"github.com/virtspace/virtspace/isobuilder"
 )
@@ -63,6 +65,25 @@ func (d download) read(ctx context.Context, c *connection.Conn, src *Source, poo
 	}
 	if err = (localFile{path: src.downloaded.Path}).read(ctx, c, src, pool); err != nil && ctx.Err() == nil {
 		_ = src.ForgetDownload() // it is no image, so the next try starts afresh
+	}
+	return err
+}
+
+// containerDisk is in a registry.
+type containerDisk struct{ reference, sha256 string }
+
+func (containerDisk) Way() string  { return "download and upload" }
+func (containerDisk) Remote() bool { return true }
+
+func (d containerDisk) read(ctx context.Context, c *connection.Conn, src *Source, pool layout.Pool) (err error) {
+	src.downloaded, err = image.Receive(ctx, src.Image.SourceKey, c.Config.CacheDir, progress.Transfer(ctx, src.Label()), func(keep func(io.Reader, int64) error) error {
+		return registry.Pull(ctx, d.reference, string(src.Arch), keep)
+	})
+	if err != nil {
+		return src.explain(err)
+	}
+	if err = (localFile{src.downloaded.Path, d.sha256}).read(ctx, c, src, pool); err != nil {
+		_ = src.ForgetDownload() // the next try starts afresh anyway
 	}
 	return err
 }

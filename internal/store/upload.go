@@ -81,7 +81,7 @@ func extentsLength(extents []image.Extent) (length int64) {
 // uploadContent leaves out long runs of zeros, which the new volume has already.
 func uploadContent(ctx context.Context, host *libvirt.Host, src *Source, volume libvirt.Volume) error {
 	if src.File != nil {
-		meter := &progressWriter{report: progress.Transfer(ctx, src.Label()), total: extentsLength(src.File.Info.Extents)}
+		meter := progress.NewMeter(ctx, src.Label(), "uploading", extentsLength(src.File.Info.Extents))
 		for _, extent := range src.File.Info.Extents {
 			part := io.TeeReader(io.NewSectionReader(src.File, extent.Offset, extent.Length), meter)
 			if err := host.Volumes.Upload(ctx, volume, part, extent.Offset, extent.Length); err != nil {
@@ -97,17 +97,6 @@ func uploadContent(ctx context.Context, host *libvirt.Host, src *Source, volume 
 	}
 	offset, area := src.Patch.Area()
 	return host.Volumes.Upload(ctx, volume, bytes.NewReader(area), offset, int64(len(area)))
-}
-
-type progressWriter struct {
-	report      image.Progress
-	done, total int64
-}
-
-func (w *progressWriter) Write(data []byte) (int, error) {
-	w.done += int64(len(data))
-	w.report("uploading", w.done, w.total)
-	return len(data), nil
 }
 
 // EnsureRef points the source's key at its content, and at no earlier one.

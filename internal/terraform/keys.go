@@ -20,11 +20,19 @@ var networkRefusals = []refusal[spec.Network]{
 	{"network.allow", "the provider has no network filters", func(n spec.Network) bool { return len(n.Allow) > 0 }},
 }
 
+const cannotRename = "the provider replaces a volume whose name changes"
+
 var workspaceRefusals = []refusal[spec.Workspace]{
 	{"domain_xml", "the provider takes no XML", func(w spec.Workspace) bool { return w.DomainXML != "" }},
 	{"warm", "the provider cannot restore saved memory", func(w spec.Workspace) bool { return w.Warm != spec.WarmOff && w.Standby == 0 }},
 	{"standby", "jobs do not go through the engine", func(w spec.Workspace) bool { return w.Standby > 0 }},
 	{"ttl", "only the engine may remove what its state holds", func(w spec.Workspace) bool { return w.TTL != 0 }},
+	{"adopted", "the engine manages only what it has made", func(w spec.Workspace) bool { return w.Adopted }},
+	{"running", "an export starts all workspaces, or with --no-start none", func(w spec.Workspace) bool { return w.Stopped }},
+	{"renamed_from", cannotRename, func(w spec.Workspace) bool { return w.RenamedFrom != "" }},
+	{"disks.renamed_from", cannotRename, func(w spec.Workspace) bool {
+		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.RenamedFrom != "" })
+	}},
 	{"disks.keep", "destroy deletes every disk that the state holds", func(w spec.Workspace) bool {
 		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.Keep })
 	}},
@@ -44,6 +52,9 @@ func refuse[T spec.Network | spec.Workspace](refusals []refusal[T], value T, whe
 // ordered says that something will start workspaces after their dependencies.
 func CheckKeys(manifest *spec.Manifest, ordered bool) error {
 	problems := refuse(networkRefusals, manifest.Network, "")
+	if manifest.RenamedFrom != "" {
+		problems = append(problems, fmt.Errorf("renamed_from cannot go to Terraform: %s; remove it, or use the libvirt backend", cannotRename))
+	}
 	for _, group := range manifest.Workspaces {
 		where := "workspace " + group.Name + ": "
 		problems = append(problems, refuse(workspaceRefusals, group, where)...)

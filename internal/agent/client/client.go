@@ -27,6 +27,8 @@ const (
 var (
 	// ErrSilent means that no answer came.
 	ErrSilent = errors.New("the agent does not answer")
+	// ErrTooOld means that the agent is from before there was such a request.
+	ErrTooOld = errors.New("the agent says")
 	// ErrCutOff is the silence of a channel that ended: it was taken over, or the guest stopped.
 	ErrCutOff = fmt.Errorf("%w", ErrSilent)
 )
@@ -129,9 +131,12 @@ func checked(op protocol.Op, response protocol.Response) (protocol.Response, err
 	}
 	sanitize(&response)
 	switch {
+	case strings.Contains(response.Error, "does not know the op"):
+		return response, fmt.Errorf("%w: %s", ErrTooOld, response.Error)
 	case response.Error != "":
 		return response, fmt.Errorf("the agent says: %s", response.Error)
-	case op == protocol.OpLogs && response.Logs == nil, op != protocol.OpLogs && op != protocol.OpPing && response.Status == nil:
+	case op == protocol.OpLogs && response.Logs == nil, op == protocol.OpShell && response.Shell == nil,
+		op != protocol.OpLogs && op != protocol.OpShell && op != protocol.OpPing && response.Status == nil:
 		return response, fmt.Errorf("the agent's answer to %s is empty", op)
 	}
 	return response, nil

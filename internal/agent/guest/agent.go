@@ -44,6 +44,8 @@ type agent struct {
 	login    *login
 	grower   *grower
 	script   *scriptRunner
+	freezer  *freezer
+	shells   *shells
 	inbox    inbox
 	start    func() // reads the settings for the first time; others wait for that
 	// hostReady is closed once the host has set the clock, or asked a clone to read its settings.
@@ -58,6 +60,8 @@ type agent struct {
 	passEnded chan struct{}
 
 	waitedForNetwork bool // passes only, which never overlap
+	// fullAt is the size of the root disk when a pass had to wait for room on it.
+	fullAt uint64
 }
 
 func newAgent(lifetime context.Context, m *machine) (*agent, error) {
@@ -79,6 +83,8 @@ func newAgent(lifetime context.Context, m *machine) (*agent, error) {
 		login:     &login{machine: m, progress: progress},
 		grower:    &grower{machine: m, progress: progress},
 		script:    script,
+		freezer:   newFreezer(m.storage, protocol.FreezeLimit),
+		shells:    &shells{system: m.system, open: map[string]*shell{}},
 		endPass:   func() {},
 		passEnded: make(chan struct{}),
 		hostReady: make(chan struct{}),
@@ -96,6 +102,7 @@ func newAgent(lifetime context.Context, m *machine) (*agent, error) {
 
 // run works until the agent's lifetime ends.
 func (a *agent) run() {
+	context.AfterFunc(a.lifetime, a.freezer.release) // a shutdown needs its disks
 	a.start()
 	for sleep(a.lifetime, a.pace.recheck) {
 		if a.progress.failedStage() == protocol.StageSettings {
@@ -143,7 +150,7 @@ func (a *agent) reload() {
 	a.settings = settings
 	if settings.Seal {
 		a.progress.reset(settings, step{stage: protocol.StageSettings, detail: "removing the machine's identity"})
-		go a.seal()
+		go a.seal(settings.KeepsDeleted)
 		return
 	}
 	if settings.Token != "" && settings.Hash == "" {
@@ -161,7 +168,7 @@ func (a *agent) reload() {
 
 	failedStage := a.progress.failedStage()
 	if first || !reflect.DeepEqual(settings, previous) ||
-		failedStage == protocol.StageSettings || failedStage == protocol.StageSetup || a.grower.pending() {
+		failedStage == protocol.StageSettings || failedStage == protocol.StageSetup || failedStage == protocol.StageDisk || a.grower.pending() {
 		a.beginPass()
 	}
 }
@@ -206,9 +213,9 @@ func (a *agent) beginPass() {
 	}()
 }
 
-func (a *agent) seal() {
+func (a *agent) seal(keepDeleted bool) {
 	outcome := step{stage: protocol.StageSealed}
-	if err := a.machine.cloning.seal(); err != nil {
+	if err := a.machine.cloning.seal(keepDeleted); err != nil {
 		outcome = failedAt(protocol.StageSealed, err)
 	}
 	a.progress.report(a.lifetime, outcome)

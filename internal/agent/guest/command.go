@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"strings"
 	"syscall"
 	"time"
@@ -70,7 +71,8 @@ func (s *system) runTool(name string, args ...string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), toolTimeout)
 	defer cancel()
-	if output, err := lastLines(s.command(ctx, nil, program, args...)); err != nil {
+	// /tmp may be on the very disk that is full, and is to be grown.
+	if output, err := lastLines(s.command(ctx, map[string]string{"TMPDIR": s.path(path.Dir(runDir))}, program, args...)); err != nil {
 		return fmt.Errorf("%s: %w", name, withLastLine(err, output))
 	}
 	return nil

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
 )
@@ -22,7 +24,7 @@ func (a *agent) converge(ctx context.Context, settings protocol.Settings) {
 		a.grower.forget()
 	}
 	a.script.stopIfOutdated(settings)
-	if !a.awaitCloudInit(ctx) {
+	if !a.awaitRoom(ctx, settings) || !a.awaitCloudInit(ctx) {
 		return
 	}
 	if err := a.setUp(ctx, settings); err != nil {
@@ -78,6 +80,14 @@ func (a *agent) setUp(ctx context.Context, settings protocol.Settings) error {
 		if err := a.machine.ensureHostname(settings.Hostname); err != nil {
 			a.progress.warn("hostname", err.Error())
 		}
+	}
+	if old, _, _ := strings.Cut(a.machine.hostname(), "."); old != settings.Hostname && slices.Contains(settings.FormerHostnames, old) {
+		if err := a.machine.cloning.rename(old, settings.Hostname, ""); err != nil {
+			a.progress.warn("hostname", err.Error())
+		}
+	}
+	if a.cloudInit.running {
+		_ = a.machine.addReviveUnit() // it matters only to a later boot, and the next pass tries again
 	}
 	if err := a.login.holdStill(func() error { return a.machine.shares.dropOutdated(settings) }); err != nil {
 		return err

@@ -39,6 +39,7 @@ type testGuest struct {
 	boots      int
 	sshPort    int // a listener of the test's own stands for port 22
 	flushError error
+	holdErrors map[string]error
 
 	mu            sync.Mutex
 	calls         []string
@@ -246,6 +247,8 @@ func (g *testGuest) unmount(target string) error {
 func (g *testGuest) stopOthers()                { g.note("stop") }
 func (g *testGuest) flush(target string) error  { g.note("flush " + target); return g.flushError }
 func (g *testGuest) freeze(target string) error { g.note("freeze " + target); return nil }
+func (g *testGuest) hold(target string) error   { g.note("hold " + target); return g.holdErrors[target] }
+func (g *testGuest) thaw(target string) error   { g.note("thaw " + target); return nil }
 
 func (g *testGuest) used(target string) (uint64, error) {
 	return g.number(strings.TrimPrefix(target, g.root) + "/used"), nil

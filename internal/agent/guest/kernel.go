@@ -26,6 +26,9 @@ type kernel interface {
 	flush(target string) error
 	// freeze leaves a file system clean, and keeps it from being written.
 	freeze(target string) error
+	// hold is freeze for a while, and fails for a file system that cannot be frozen, or that somebody else has.
+	hold(target string) error
+	thaw(target string) error
 	// used is how many bytes of a file system are taken.
 	used(target string) (uint64, error)
 }
@@ -37,6 +40,7 @@ type linuxKernel struct{}
 // From linux/fs.h; the same on amd64 and arm64.
 const (
 	ioctlFreeze = 0xc0045877
+	ioctlThaw   = 0xc0045878
 	ioctlTrim   = 0xc0185879
 )
 
@@ -80,16 +84,24 @@ func (linuxKernel) flush(target string) error {
 }
 
 func (linuxKernel) freeze(target string) error {
+	err := ioctlOn(target, ioctlFreeze)
+	if err == nil || errors.Is(err, unix.EBUSY) { // EBUSY: frozen through another mount
+		return nil
+	}
+	return unix.Mount("", target, "", unix.MS_REMOUNT|unix.MS_RDONLY, "")
+}
+
+func (linuxKernel) hold(target string) error { return ioctlOn(target, ioctlFreeze) }
+
+func (linuxKernel) thaw(target string) error { return ioctlOn(target, ioctlThaw) }
+
+func ioctlOn(target string, request uint) error {
 	dir, err := os.Open(target)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	err = unix.IoctlSetInt(int(dir.Fd()), ioctlFreeze, 0)
-	if err == nil || errors.Is(err, unix.EBUSY) { // EBUSY: frozen through another mount
-		return nil
-	}
-	return unix.Mount("", target, "", unix.MS_REMOUNT|unix.MS_RDONLY, "")
+	return unix.IoctlSetInt(int(dir.Fd()), request, 0)
 }
 
 func (linuxKernel) used(target string) (uint64, error) {

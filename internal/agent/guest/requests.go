@@ -32,6 +32,16 @@ func (a *agent) serveRequest(waiting context.Context, request protocol.Request) 
 		page := a.log.page(waiting, request.Cursor)
 		page.BootID = a.bootID
 		return protocol.Response{Logs: &page}
+	case protocol.OpShell:
+		output, err := a.shells.exchange(waiting, request, a.bootID)
+		if err != nil {
+			return protocol.Response{Error: err.Error()}
+		}
+		return protocol.Response{Shell: &output}
+	case protocol.OpFreeze:
+		err = a.freezer.freeze(request.Session)
+	case protocol.OpThaw:
+		err = a.freezer.thaw(request.Session)
 	case protocol.OpStatus:
 		a.progress.waitForChange(waiting, request.Revision)
 	case protocol.OpSync:

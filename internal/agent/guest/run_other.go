@@ -12,3 +12,12 @@ func GrowEarly() error { return Run() }
 
 // CompleteNetwork leaves the failing to GrowEarly.
 func CompleteNetwork() error { return nil }
+
+// Start fails as Run does.
+func Start() error { return Run() }
+
+// Revive fails as Run does.
+func Revive() error { return Run() }
+
+// Install fails as Run does.
+func Install() error { return Run() }

@@ -37,7 +37,7 @@ var (
 	}
 	// identityPatterns name what a copy of the disk must not share, or must not reveal.
 	identityPatterns = slices.Concat(hostKeyPatterns, macBoundPatterns, leasePatterns, seedPatterns, []string{
-		stateDir, sudoersFile, doasFile,
+		stateDir, sudoersFile, doasFile, unitDir + "/" + reviveUnit, unitDir + "/sysinit.target.wants/" + reviveUnit,
 		// Instance data includes the user-data.
 		"/var/lib/cloud/*", "/var/log/cloud-init*",
 		// The journal is filed under the machine id, and repeats cloud-init's output.
@@ -46,7 +46,7 @@ var (
 )
 
 // seal removes the machine's identity, and leaves its disks fit for the power to be cut.
-func (c *cloning) seal() error {
+func (c *cloning) seal(keepDeleted bool) error {
 	// Suspended, cloud-init also holds up the rest of the boot; killed, it would
 	// not. Init may start something meanwhile, hence the second round.
 	for range 2 {
@@ -55,7 +55,7 @@ func (c *cloning) seal() error {
 			return fmt.Errorf("cannot remove the machine's identity: %w", err)
 		}
 		for _, mount := range c.storage.diskMounts() {
-			if err := c.storage.flush(mount); err != nil {
+			if err := c.storage.flush(mount); err != nil && (!keepDeleted || !errors.Is(err, errNoDiscard)) {
 				return err
 			}
 		}

@@ -17,7 +17,7 @@ const (
 // since a client repeats a request whose answer was lost.
 type Op string
 
-// The ops. All but OpPing and OpLogs answer with a Status.
+// The ops. All but OpPing, OpLogs and OpShell answer with a Status.
 const (
 	OpPing Op = "ping"
 	// OpStatus answers once the revision differs from Request.Revision, or
@@ -38,6 +38,13 @@ const (
 	// OpDeliver brings Request.Part of new settings to a guest that has no
 	// settings volume. The last part acts as OpSync does.
 	OpDeliver Op = "deliver"
+	// OpFreeze writes the file systems out, and holds back all writes until OpThaw with the same
+	// Request.Session, or for FreezeLimit. OpThaw fails if that has passed.
+	OpFreeze Op = "freeze"
+	OpThaw   Op = "thaw"
+	// OpShell starts Request.Session, gives it Request.Shell, and answers with its
+	// output from Request.Cursor on, waiting up to Request.WaitMillis when there is none.
+	OpShell Op = "shell"
 )
 
 // Request goes from host to agent.
@@ -51,17 +58,21 @@ type Request struct {
 	PublicKey  string `json:"public_key,omitempty"`
 	UnixMillis int64  `json:"unix_ms,omitempty"`
 	Part       *Part  `json:"part,omitempty"`
+	// Session is a random name for one freeze or shell.
+	Session string      `json:"session,omitempty"`
+	Shell   *ShellInput `json:"shell,omitempty"`
 	// Challenge asks for a Proof with the Status.
 	Challenge string `json:"challenge,omitempty"`
 }
 
 // Response answers the request whose ID is in ReplyTo.
 type Response struct {
-	Version int     `json:"v"`
-	ReplyTo string  `json:"reply_to"`
-	Error   string  `json:"error,omitempty"`
-	Status  *Status `json:"status,omitempty"`
-	Logs    *Logs   `json:"logs,omitempty"`
+	Version int          `json:"v"`
+	ReplyTo string       `json:"reply_to"`
+	Error   string       `json:"error,omitempty"`
+	Status  *Status      `json:"status,omitempty"`
+	Logs    *Logs        `json:"logs,omitempty"`
+	Shell   *ShellOutput `json:"shell,omitempty"`
 	// Proof answers Request.Challenge, if the agent holds a token.
 	Proof string `json:"proof,omitempty"`
 }
@@ -72,6 +83,7 @@ type Stage string
 // The stages, in order.
 const (
 	StageSettings      Stage = "settings"
+	StageDisk          Stage = "disk" // only as a Failure's: the root is full or read-only
 	StageCloudInit     Stage = "cloud-init"
 	StageSetup         Stage = "setup" // login, mounts, file system growth
 	StageStartupScript Stage = "startup-script"

@@ -32,10 +32,14 @@ type Settings struct {
 	// stands for settings that are yet to be delivered.
 	Token    string `json:"token,omitempty"`
 	Hostname string `json:"hostname"`
+	// FormerHostnames are those that a renamed guest exchanges for Hostname. Any other is its owner's choice.
+	FormerHostnames []string `json:"former_hostnames,omitempty"`
 	// Live marks a system that runs from a discovery ISO.
 	Live bool `json:"live,omitempty"`
 	// Seal asks the agent to remove the machine's identity and do nothing else.
 	Seal bool `json:"seal,omitempty"`
+	// KeepsDeleted lets Seal pass over a disk whose deleted files cannot be discarded.
+	KeepsDeleted bool `json:"keeps_deleted,omitempty"`
 	// Template asks the agent to finish the first boot, and wait to be cloned.
 	Template bool `json:"template,omitempty"`
 	// Clone is read only by a guest that was a template until now.

@@ -105,8 +105,11 @@ mkdir -p "$tools_dir" || fail "cannot make $tools_dir"
 trap 'umount "$tools_dir" 2>/dev/null; rmdir "$tools_dir"' EXIT
 mount_tools || fail "cannot mount $tools_disk: the guest's kernel needs ISO 9660 (isofs)"
 [ -f "$source" ] || fail "the tools disk has no ${source##*/}: check that arch matches the image"
-install_in /usr/local/bin 2>/dev/null || install_in /opt/bin ||
-	fail "cannot install to /usr/local/bin or /opt/bin: the root file system is full or read-only"
+if ! install_in /usr/local/bin 2>/dev/null && ! install_in /opt/bin 2>/dev/null; then
+	# The root is full or read-only, so the agent runs from the tools disk, and says so.
+	agent=$source
+	trap - EXIT
+fi
 
 # What this leaves undone, cloud-init does.
 [ ! -d /var/lib/cloud/instance ] || "$agent" grow

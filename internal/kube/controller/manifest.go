@@ -21,7 +21,7 @@ func parseTemplate(template *api.WorkspaceTemplate, network api.HostNetwork) (*s
 	if err := json.Unmarshal(template.Spec.Workspace.Raw, &keys); err != nil {
 		return nil, errors.New("spec.workspace: write the keys of a workspace here, such as image")
 	}
-	for _, key := range []string{"count", "hosts", "depends_on"} {
+	for _, key := range []string{"count", "hosts", "depends_on", "adopted", "renamed_from", "running"} {
 		if keys[key] != nil {
 			return nil, fmt.Errorf("spec.workspace.%s: a claim stands for one VM by itself: remove this key", key)
 		}

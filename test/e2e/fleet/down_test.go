@@ -97,8 +97,8 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 			p.Run(args...).Exits(t, 1, message, "upgrade virtspace")
 		}
 	}
-	define(t, "define", strings.Replace(current, `version="1"`, `version="2"`, 1))
-	refused("domain newer.vm has metadata of format 2")
+	define(t, "define", strings.Replace(current, `version="1"`, `version="3"`, 1))
+	refused("domain newer.vm has metadata of format 3")
 	p.OK("gc", "--dry-run").Lacks(t, "newer")
 	define(t, "define", current)
 
