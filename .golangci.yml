@@ -55,6 +55,11 @@ linters:
           deny:
             - {pkg: github.com/virtspace/virtspace/internal/observe, desc: what acts does not plan}
             - {pkg: github.com/virtspace/virtspace/internal/converge, desc: what acts does not plan}
+        archive:
+          files: ["**/internal/archive/**", "**/internal/registry/**"]
+          deny:
+            - {pkg: github.com/virtspace/virtspace/internal/libvirt, desc: archives and registries know no host}
+            - {pkg: github.com/virtspace/virtspace/internal/state, desc: archives and registries know no host}
         one-executor:
           files: ["!**/internal/converge/**"]
           deny:
@@ -73,6 +78,7 @@ linters:
             - {pkg: github.com/virtspace/virtspace/internal/plan, desc: use the verbs of workspace or hypervisor}
             - {pkg: github.com/virtspace/virtspace/internal/state, desc: use the verbs of workspace or hypervisor}
             - {pkg: github.com/virtspace/virtspace/internal/store, desc: use the verbs of workspace or hypervisor}
+            - {pkg: github.com/virtspace/virtspace/internal/carry, desc: use the verbs of workspace or hypervisor}
             - {pkg: github.com/virtspace/virtspace/internal/boot, desc: use the verbs of workspace or hypervisor}
             - {pkg: github.com/virtspace/virtspace/internal/networks, desc: use the verbs of workspace or hypervisor}
         below-workspace:

@@ -22,6 +22,9 @@ func (e *Executor) unload(ctx context.Context, c *connection.Conn, setup *plan.S
 			return err
 		}
 	}
+	if err := writeFarewell(ctx, c.Host, setup.OwnerMark, layout.FarewellOf(want.Record, want.Domain)); err != nil {
+		return err
+	}
 	if err := e.Unload(ctx, want); err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (e *Executor) one(ctx context.Context, op plan.Op) error {
 	case plan.PutMarkers:
 		return putMarkers(ctx, host, op.Markers)
 	case plan.Rename:
-		return rename(ctx, host, op.Definition)
+		return rename(ctx, host, op)
 	case plan.MarkOwner:
 		return store.Mark(ctx, host, op.Marking)
 	case plan.DeleteVolumes:

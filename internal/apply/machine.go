@@ -45,6 +45,9 @@ func (e *Executor) carryOut(ctx context.Context, setup *plan.Setup) error {
 		if err := c.Host.Domains.Define(ctx, setup.Want.Domain); err != nil {
 			return err
 		}
+		if err := store.DeleteVolumes(ctx, c.Host, setup.Drop); err != nil {
+			return err
+		}
 		return applyAutostart(ctx, c.Host, setup)
 	}
 	err := e.create(ctx, setup)

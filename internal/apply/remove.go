@@ -82,18 +82,25 @@ func (e *Executor) releaseDisks(ctx context.Context, op plan.Remove) error {
 }
 
 func (e *Executor) leaveFarewell(ctx context.Context, op plan.Remove) error {
-	text, err := json.Marshal(op.Farewell)
-	if err != nil {
-		return err
-	}
 	for _, marking := range op.Marks {
 		if err := store.Mark(ctx, e.Host, marking); err != nil {
 			return err
 		}
-		// A full pool must not stop the removal that would make room.
-		if err := store.Write(ctx, e.Host, marking.Mark, text); errors.Is(err, libvirt.ErrDisconnected) || ctx.Err() != nil {
+		if err := writeFarewell(ctx, e.Host, marking.Mark, op.Farewell); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// writeFarewell passes over a mark that cannot be written: a full pool must not stop the removal that would make room.
+func writeFarewell(ctx context.Context, host *libvirt.Host, mark libvirt.Volume, farewell layout.Farewell) error {
+	text, err := json.Marshal(farewell)
+	if err != nil {
+		return err
+	}
+	if err := store.Write(ctx, host, mark, text); errors.Is(err, libvirt.ErrDisconnected) || ctx.Err() != nil {
+		return err
 	}
 	return nil
 }

@@ -3,10 +3,10 @@ package apply
 import (
 	"context"
 
-	"libvirt.org/go/libvirtxml"
-
 	"github.com/virtspace/virtspace/internal/hold"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
+	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/store"
 )
 
@@ -19,9 +19,16 @@ func putMarkers(ctx context.Context, host *libvirt.Host, markers []libvirt.Volum
 	return nil
 }
 
-func rename(ctx context.Context, host *libvirt.Host, definition *libvirtxml.Domain) error {
-	if err := host.Domains.Define(ctx, definition); err != nil {
+func rename(ctx context.Context, host *libvirt.Host, op plan.Rename) error {
+	record, err := layout.RecordOf(op.Definition)
+	if err == nil {
+		err = writeFarewell(ctx, host, op.Mark, layout.FarewellOf(*record, op.Definition))
+	}
+	if err == nil {
+		err = host.Domains.Define(ctx, op.Definition)
+	}
+	if err != nil {
 		return err
 	}
-	return hold.SettleName(ctx, host, definition.UUID)
+	return hold.SettleName(ctx, host, op.Definition.UUID)
 }

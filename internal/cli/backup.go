@@ -102,7 +102,14 @@ func (c careCommands) writeArchive(ctx context.Context, path, since string, yes 
 			}
 		}
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.part")
+	folder, unfinished := filepath.Dir(path), filepath.Base(path)+".unfinished-"
+	entries, _ := os.ReadDir(folder) // CreateTemp says what is wrong with it
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), unfinished) { // a killed backup has left it
+			_ = os.Remove(filepath.Join(folder, entry.Name()))
+		}
+	}
+	file, err := os.CreateTemp(folder, unfinished+"*")
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}

@@ -64,7 +64,7 @@ func takeSeats(manifest *spec.Manifest, facts Facts, network *projectNetwork) ([
 	for g := range manifest.Workspaces {
 		group := &manifest.Workspaces[g]
 		for _, host := range group.Hosts {
-			seat := &seat{group: group, host: host, selected: facts.Selected == nil || facts.Selected[host.Name], rebuilt: facts.Rebuilt[host.Name]}
+			seat := &seat{group: group, host: host, selected: facts.Selected == nil || facts.Selected[host.Name], rebuilt: facts.Rebuilt[host.Name] || facts.Revived[host.Name]}
 			if suffix, counted := strings.CutPrefix(host.Name, group.Name+"-"); counted {
 				index, _ := strconv.ParseUint(suffix, 10, 16) // any other suffix starts at 0
 				seat.index = uint32(index)

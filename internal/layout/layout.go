@@ -64,6 +64,8 @@ type Facts struct {
 	Previous map[string]*libvirtxml.Domain
 	// Definitions has those of the machines that stay, by name.
 	Definitions map[string]*libvirtxml.Domain
+	// Revived are the machines whose entry in Records is only what their disks still tell.
+	Revived map[string]bool
 	// Arrival is nil unless a machine comes with its disks.
 	Arrival *Arrival
 	// HashKeys has the key of each pool, by its path.

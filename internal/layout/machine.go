@@ -76,6 +76,9 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	} else {
 		m.Record.ID, m.key = facts.NewID(seat.host.Name), facts.HashKeys[facts.Pool.Path]
 	}
+	if facts.Revived[seat.host.Name] {
+		m.Record.Identity = seat.record.Identity
+	}
 	if facts.Arrival.Of(seat.host.Name) {
 		m.Arrival, m.Record.Identity = facts.Arrival, facts.Arrival.identity()
 	}

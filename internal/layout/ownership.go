@@ -1,6 +1,13 @@
 package layout
 
-import "strings"
+import (
+	"cmp"
+	"encoding/xml"
+	"slices"
+	"strings"
+
+	"libvirt.org/go/libvirtxml"
+)
 
 // Origin is the folder that a machine's manifest was in. It is zero for a machine that a program asked for.
 type Origin struct {
@@ -57,6 +64,34 @@ type Farewell struct {
 	Origin  Origin `json:"origin"`
 	// Disks names its data disks, in the order in which the guest saw them.
 	Disks []string `json:"disks"`
+	// Record is set for a machine with an Identity, which its volumes' names do not tell.
+	// Such a one leaves its farewell at once, since `virsh undefine` would give it no time to.
+	Record string `json:"record,omitempty"`
+}
+
+// FarewellOf is that of the machine with this record and definition.
+func FarewellOf(record Record, definition *libvirtxml.Domain) Farewell {
+	farewell := Farewell{Version: RecordVersion, Origin: record.Origin, Disks: DataDiskNames(definition)}
+	if record.Identity != nil {
+		farewell.Record = Record{Name: record.Name, NICs: record.NICs, Identity: record.Identity}.Element()
+	}
+	return farewell
+}
+
+// Revived has the identity and the NICs for a machine that comes back with this root disk. It is nil if they follow from its names.
+func (f Farewell) Revived(root VolumeName) *Record {
+	var was Record
+	_ = xml.Unmarshal([]byte(f.Record), &was) // without one, the names have to do
+	stored, identity := root.Stored(), was.identity()
+	if stored != (Names{Project: root.Project, Machine: root.Machine}) && len(identity.Former) == 0 {
+		identity.Former = []string{DomainName(stored.Project, stored.Machine)}
+	} else if was.Identity == nil {
+		return nil
+	}
+	if former := cmp.Or(was.Name, stored.Machine); former != root.Machine {
+		identity.Hostnames = append(slices.Clone(identity.Hostnames), former)
+	}
+	return &Record{Name: root.Machine, NICs: was.NICs, Identity: &identity}
 }
 
 // Claim is the volume that says which place put n in the folder.

@@ -47,7 +47,7 @@ func (p *planner) planDisks(setup *Setup) error {
 			setup.change(field, "missing", "made anew, empty")
 		}
 	}
-	if !setup.Create {
+	if !setup.Create || setup.Adopt {
 		p.planDroppedDisks(setup)
 		setup.Drop = append(setup.Drop, p.outdatedMarkers(setup.NewVolumes)...)
 	}
@@ -101,17 +101,20 @@ func (p *planner) planExistingDisk(setup *Setup, field string, volume layout.Vol
 
 // planDroppedDisks deletes a data disk that the manifest no longer has, once the guest has let go of it.
 func (p *planner) planDroppedDisks(setup *Setup) {
-	have := setup.Have
-	for _, volume := range p.Survey.VolumesOf(have.Record) {
+	own := new(libvirt.Domain) // one that comes back has none
+	if !setup.Create {
+		own = setup.Have.Domain
+	}
+	for _, volume := range p.Survey.VolumesOf(setup.Want.Record) {
 		wanted := slices.ContainsFunc(setup.Want.Data, func(v layout.Volume) bool { return v.Name.Disk == volume.Parsed.Disk })
 		if volume.Parsed.Role != layout.RoleData || volume.Kept || wanted {
 			continue
 		}
-		if len(p.Survey.Attachments(map[*libvirt.Domain]bool{have.Domain: true})[volume.Path]) > 0 {
+		if len(p.Survey.Attachments(map[*libvirt.Domain]bool{own: true})[volume.Path]) > 0 {
 			continue // another domain has it
 		}
 		change := Change{Change: layout.Change{Field: "disks." + volume.Parsed.Disk, From: "its data", To: "deleted", Effect: layout.EffectReplace}}
-		if slices.Contains(layout.PathsOf(have.Domain.Live), volume.Path) && !p.Restart && !setup.Restart {
+		if slices.Contains(layout.PathsOf(own.Live), volume.Path) && !p.Restart && !setup.Restart {
 			change.WaitsFor = "--restart"
 		} else {
 			setup.Drop, setup.Lost = append(setup.Drop, volume.Volume), append(setup.Lost, volume.Name)

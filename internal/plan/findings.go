@@ -98,7 +98,7 @@ func (s *Scope) Questions() state.Questions {
 		if volume.IsDataDisk() || sized[name] {
 			q.Sizes = append(q.Sizes, volume.Volume)
 		}
-		if isOthers(s.Caller, volume) || volume.IsDataDisk() && !s.showsDiskOrder(name) {
+		if isOthers(s.Caller, volume) || volume.IsDataDisk() && !s.showsDiskOrder(name) || s.adopted[name].Volume == volume.Volume {
 			q.Farewells = append(q.Farewells, volume)
 		}
 	}
@@ -143,7 +143,7 @@ func (s *Scope) Facts(found Findings) layout.Facts {
 		Arch: found.HostArch(), KVM: found.Caps.NoKVM == "", Pool: s.Pool, Logs: s.Logs,
 		Networks: s.Survey.NetworkDefinitions(), Links: found.Links, Avoid: found.Avoid, Fence: found.Fence, Leases: found.Leases,
 		Records: map[string]layout.Record{}, Previous: map[string]*libvirtxml.Domain{}, Rebuilt: s.Rebuilt, Selected: s.Selected,
-		Definitions: map[string]*libvirtxml.Domain{}, Arrival: s.Arrival,
+		Definitions: map[string]*libvirtxml.Domain{}, Arrival: s.Arrival, Revived: map[string]bool{},
 		Images: map[string]layout.Image{}, Now: found.Now, Resolve: found.Resolve,
 		NewID: func(name string) string { return cmp.Or(s.adopted[name].Parsed.ID, found.NewID()) },
 	}
@@ -167,6 +167,12 @@ func (s *Scope) Facts(found Findings) layout.Facts {
 		// Starting a guest may itself turn tracking on, which is no reason to call for its restart.
 		if !s.Restart && layout.LoginPortsOf(m.Domain.Config).First != 0 {
 			facts.Fence.Tracked = false
+		}
+	}
+	for name, root := range s.adopted {
+		if record := found.Farewells[root.Set()].Revived(root.Parsed); record != nil && s.Selected[name] {
+			record.Origin = s.Origin
+			facts.Records[name], facts.Revived[name] = *record, true
 		}
 	}
 	if s.Arrival != nil {

@@ -296,6 +296,9 @@ func (h *modelHost) machineOp(op plan.Op) bool {
 			h.powerOff(m.Domain.Config.Name)
 		}
 	case plan.Rename:
+		if record, _ := layout.RecordOf(op.Definition); h.volumes[op.Mark.Path] != nil {
+			h.volumes[op.Mark.Path].farewell = layout.FarewellOf(*record, op.Definition)
+		}
 		h.call()
 		h.domains[op.Definition.Name].Config = copyOf(op.Definition)
 		h.settleName(op.Definition.UUID)
@@ -393,6 +396,9 @@ func (h *modelHost) setUp(setup *plan.Setup) {
 
 func (h *modelHost) makeVolumes(setup *plan.Setup) {
 	for _, volume := range setup.NewVolumes {
+		if setup.Adopt && volume.Name.Role == layout.RoleRoot {
+			h.t.Fatalf("%s comes back with a blank root disk", setup.Want.Record.Name)
+		}
 		h.create(volume.Path(), libvirt.VolumeInfo{Capacity: volume.Size, Backing: cmp.Or(volume.Backing, new(layout.Image)).Path})
 	}
 	for _, volume := range setup.MarkKept {

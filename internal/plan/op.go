@@ -107,6 +107,8 @@ type PutMarkers struct {
 type Rename struct {
 	harmless
 	Definition *libvirtxml.Domain
+	// Mark gets the machine's farewell. It may be missing.
+	Mark libvirt.Volume
 }
 
 // MarkOwner records which host, pool and origin a machine's volumes belong to.

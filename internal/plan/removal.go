@@ -132,7 +132,7 @@ func writesToSurvivor(m *state.Machine, doomed []libvirt.Volume) bool {
 func (r removal) op(m *state.Machine) Remove {
 	op := Remove{
 		Machine: m, Volumes: r.doomedWith(m), Lost: r.lostWith(m),
-		Farewell: layout.Farewell{Version: layout.RecordVersion, Origin: m.Origin, Disks: layout.DataDiskNames(m.Domain.Config)},
+		Farewell: layout.FarewellOf(m.Record, m.Domain.Config),
 	}
 	op.Outlived = !m.Disposable() && writesToSurvivor(m, op.Volumes)
 	for _, disk := range m.ForeignDisks() {

@@ -198,7 +198,7 @@ func (r *renamer) plan() (*state.Survey, error) {
 			stopping, after.Live, after.State = append(stopping, m), nil, libvirt.Stopped
 		}
 		domains[slices.Index(domains, m.Domain)] = &after
-		renamed, renames = append(renamed, m), append(renames, Rename{Definition: to.Apply(m.Domain.Config)})
+		renamed, renames = append(renamed, m), append(renames, Rename{Definition: to.Apply(m.Domain.Config), Mark: r.survey.OwnerMarkOf(m.Record)})
 	}
 	r.Refusal = MayDestroy(r.Caller, renamed...)
 	r.planMarkers()

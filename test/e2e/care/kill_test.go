@@ -3,7 +3,6 @@
 package care
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,16 +34,16 @@ func TestKilledCommandsLoseNothing(t *testing.T) {
 	before := root(p, "db", state)
 	p.OK("backup", "-o", "full.tar.zst")
 
+	const file = "changes.tar.zst"
 	for i, delay := range delays {
-		file := fmt.Sprint(i, ".tar.zst")
-		killAfter(t, p, delay, append([]string{"backup", "-o", file}, []string{"--since", "full.tar.zst"}[:i%2*2]...)...)
+		killAfter(t, p, delay, append([]string{"backup", "--yes", "-o", file}, []string{"--since", "full.tar.zst"}[:i%2*2]...)...)
 		harness.Equal(t, "the guest after a killed backup", root(p, "db", state), before)
 		if _, err := os.Stat(filepath.Join(p.Dir, file)); err == nil {
 			p.OK("restore", "--check", "full.tar.zst", file)
 		}
 	}
-	p.OK("backup", "--since", "full.tar.zst", "-o", "changes.tar.zst").OK(t, "as changes")
-	if parts, _ := filepath.Glob(p.Dir + "/*.part"); len(parts) > 0 {
+	p.OK("backup", "--since", "full.tar.zst", "--yes", "-o", file).OK(t, "as changes")
+	if parts, _ := filepath.Glob(p.Dir + "/*.unfinished-*"); len(parts) > 0 {
 		t.Errorf("the killed backups have left %v", parts)
 	}
 

@@ -64,6 +64,12 @@ func TestRenamingKeepsDisksAddressAndSnapshots(t *testing.T) {
 		t.Errorf("the host still has the old name:\n%s", names)
 	}
 
+	p.OK("stop")
+	harness.Virsh(t, "undefine", "after.pg-0", "--snapshots-metadata")
+	p.OK("up").OK(t, "comes back with its disk")
+	harness.Equal(t, "its address after an undefine", p.List()["pg-0"].IP, address)
+	harness.Equal(t, "its data after an undefine", root(p, "pg-0", "head -n 1 "+dataDisk+"; cat /first-boots"), "mine\nonce")
+
 	p.OK("down", "--yes")
 	p.OK("gc", "--yes")
 	p.OK("disk", "ls").OK(t, "pg-0/store")
