@@ -199,7 +199,7 @@ func (f field) object() bool {
 	for _, k := range object.keys {
 		if f.child(k.name).isSet() {
 			given++
-		} else if k.fallback == required && !meant[k.name] {
+		} else if k.fallback == required && !meant[k.name] && (!f.p.unfinished || k.name != "workspaces") {
 			f.conflictf("%s is missing", k.name)
 		}
 	}

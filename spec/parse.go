@@ -20,11 +20,22 @@ func Load(path string) (*Manifest, error) {
 	return Parse(data, path)
 }
 
+// LoadUnfinished is Load for a manifest that is about to get an entry: it may have nothing under `workspaces:`.
+func LoadUnfinished(path string) (*Manifest, error) {
+	data, err := readHead(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	return parse(data, path, true)
+}
+
 // Parse parses a manifest, and returns every mistake in it as [Errors].
 // Relative paths are resolved against path's folder. It reads the user-data,
 // Ignition, CSV, key and XML files that the manifest names, but no image and no
 // secret.
-func Parse(data []byte, path string) (*Manifest, error) {
+func Parse(data []byte, path string) (*Manifest, error) { return parse(data, path, false) }
+
+func parse(data []byte, path string, unfinished bool) (*Manifest, error) {
 	if Size(len(data)) > maxFileSize {
 		return nil, Errors{{File: path, Message: fmt.Sprintf("the manifest is larger than the limit of %s: move user_data and hosts into files", maxFileSize)}}
 	}
@@ -32,7 +43,7 @@ func Parse(data []byte, path string) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{file: path, dir: dir, seen: map[Error]bool{}, contents: map[contentKey]*content{}, slips: map[unknownKey]string{}}
+	p := &parser{file: path, dir: dir, unfinished: unfinished, seen: map[Error]bool{}, contents: map[contentKey]*content{}, slips: map[unknownKey]string{}}
 	root, errs := parseYAML(cleanText(data), manifestYAML)
 	for _, mistake := range errs {
 		mistake.File = path
@@ -97,11 +108,13 @@ func ReadName(path string) (string, error) {
 
 // parser holds the state of one call of Parse.
 type parser struct {
-	file, dir string
-	findings  []finding
-	seen      map[Error]bool
-	total     weight
-	contents  map[contentKey]*content
+	// unfinished allows a manifest without workspaces.
+	unfinished bool
+	file, dir  string
+	findings   []finding
+	seen       map[Error]bool
+	total      weight
+	contents   map[contentKey]*content
 	// slips holds the key that each unknown one was likely meant to be.
 	slips map[unknownKey]string
 

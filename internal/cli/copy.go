@@ -18,11 +18,16 @@ import (
 
 // optionalManifest is nil where there is none. One that is broken is an error: it may describe the network.
 func (f *projectFinder) optionalManifest() (*spec.Manifest, error) {
-	if _, err := os.Stat(f.manifestPath()); errors.Is(err, fs.ErrNotExist) && f.chosenFile() == "" {
+	if f.lacksManifest() {
 		return nil, nil
 	}
-	manifest, _, err := f.loadManifest()
-	return manifest, err
+	return spec.LoadUnfinished(f.manifestPath())
+}
+
+// lacksManifest counts an empty file too: the shell makes one for `>>virtspace.yaml` before the command runs.
+func (f *projectFinder) lacksManifest() bool {
+	info, err := os.Stat(f.manifestPath())
+	return errors.Is(err, fs.ErrNotExist) && f.chosenFile() == "" || err == nil && info.Size() == 0
 }
 
 // copyFlags adds what restore, clone and move share. It returns what completes the options once the flags are read.
@@ -58,7 +63,7 @@ func (c careCommands) printEntry(entry, network string) error {
 		return nil
 	}
 	path := c.projects.manifestPath()
-	if _, err := os.Stat(path); err != nil {
+	if c.projects.lacksManifest() {
 		fmt.Fprintf(c.stderr, "Save this as %s:\n", path)
 		entry = network + "workspaces:\n" + entry
 	} else {

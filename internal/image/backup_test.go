@@ -13,7 +13,7 @@ func TestQEMUReadsAnOverlayThatWasDetachedAndRebased(t *testing.T) {
 		t.Skip("qemu-io is not installed")
 	}
 	dir := t.TempDir()
-	sh := func(script string) string {
+	sh := func(script string) {
 		t.Helper()
 		command := exec.Command("sh", "-ec", script)
 		command.Dir = dir
@@ -21,7 +21,6 @@ func TestQEMUReadsAnOverlayThatWasDetachedAndRebased(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", script, err, output)
 		}
-		return string(output)
 	}
 	change := func(edit func(head []byte) error) {
 		t.Helper()

@@ -24,8 +24,8 @@ func (s *storage) checkRoom() error {
 	const plenty, enough = 64 << 20, 256 << 10
 	folder := s.path(path.Dir(stateDir))
 	var stat unix.Statfs_t
-	switch {
-	case unix.Statfs(folder, &stat) != nil:
+	switch measured := unix.Statfs(folder, &stat) == nil; {
+	case !measured:
 		return nil
 	case stat.Flags&unix.ST_RDONLY != 0:
 		return errReadOnly

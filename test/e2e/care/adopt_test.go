@@ -28,9 +28,10 @@ func TestAdopting(t *testing.T) {
 			domain := tool.make(o)
 			boot := o.ssh(domain, "echo mine >/note; cat /proc/sys/kernel/random/boot_id")
 			definition, files := harness.Virsh(t, "dumpxml", "--inactive", domain), o.sh(`ls "$POOL"`)
-			adopt := func() string { return o.OK("adopt", domain, "--as", "old").OK(t, "To add the agent").Stdout }
 
-			appendTo(t, o.Project, adopt())
+			// The documented command, in a folder without a manifest.
+			o.Env = append(o.Env, "VIRTSPACE_PROJECT="+o.Name)
+			o.sh(`rm virtspace.yaml; "$1" adopt "$2" --as old >>virtspace.yaml`, harness.Binary(), domain)
 			o.Converged()
 			o.Run("adopt", domain).Fails(t, "is already workspace old")
 			harness.Equal(t, "what was made for it", len(o.Objects()), 0)
@@ -42,7 +43,7 @@ func TestAdopting(t *testing.T) {
 			harness.Equal(t, "the guest's boot", o.ssh(domain, "cat /proc/sys/kernel/random/boot_id"), boot)
 			o.sh(tool.unchanged)
 
-			harness.Equal(t, "the entry, which the manifest has", adopt(), "")
+			harness.Equal(t, "the entry, which the manifest has", o.OK("adopt", domain, "--as", "old").OK(t, "To add the agent").Stdout, "")
 			edit(t, o.Project, "192MiB", "224MiB")
 			o.OK("up", "--restart")
 			harness.Equal(t, "its data", o.ssh(domain, "cat /note"), "mine")
@@ -86,9 +87,10 @@ func TestTheWholeLifeOfAVM(t *testing.T) {
 		sed -i 's|^wait$|wait; /usr/local/bin/virtspace-agent start|' /etc/init.d/local && sync`)
 	p.OK("wait")
 
-	state := `cat /note; sha256sum <` + dataDisk + `; ` + identityOf
+	// This guest has its host name from the seed, which stays behind.
+	state := `cat /note; sha256sum <` + dataDisk + `; ` + strings.TrimPrefix(identityOf, "hostname; ")
 	root(p, "nas", `dd if=/dev/urandom of=`+dataDisk+` bs=1M count=8; echo one >/note`)
-	p.OK("backup", "nas", "-o", "1.tar.zst").Lacks(t, "warning")
+	p.OK("backup", "nas", "-o", "1.tar.zst").OK(t, "lacks the read-only or shared disk").Lacks(t, "power cut")
 	root(p, "nas", `dd if=/dev/urandom of=`+dataDisk+` bs=1M count=1 seek=20; echo two >>/note`)
 	written := root(p, "nas", state)
 	p.OK("backup", "nas", "--since", "1.tar.zst", "-o", "2.tar.zst").OK(t, "as changes")

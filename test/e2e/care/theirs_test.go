@@ -43,7 +43,7 @@ func (o *theirs) ssh(domain, script string) (output string) {
 	o.t.Helper()
 	const login = `ssh -n -i key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes -o LogLevel=error -o ConnectTimeout=20 \
 		"root@$(virsh -q domifaddr "$1" | awk -F '[ /]+' '{ip = $5} END {print ip}')" "$2"`
-	o.sh(`for try in $(seq 300); do (set -- "$1" true; `+login+`) && exit; sleep 1; done; exit 1`, domain)
+	o.sh(`virsh -q domid "$1"; for try in $(seq 300); do (set -- "$1" true; `+login+`) && exit; sleep 1; done; exit 1`, domain)
 	return o.sh(login, domain, script)
 }
 
@@ -69,7 +69,7 @@ func (o *theirs) vagrant() (domain string) {
     libvirt.driver = "qemu"
     libvirt.cpu_mode = "custom"
     libvirt.memory = 192
-    libvirt.default_prefix = ENV["NAME"]
+    libvirt.default_prefix = ENV["NAME"] + "_"
     libvirt.storage_pool_name = ENV["NAME"]
     libvirt.management_network_name = ENV["NAME"]
     libvirt.management_network_keep = true
