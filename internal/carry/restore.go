@@ -18,9 +18,11 @@ import (
 	"github.com/virtspace/virtspace/internal/image"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
+	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/progress"
 	"github.com/virtspace/virtspace/internal/state"
 	"github.com/virtspace/virtspace/internal/store"
+	"github.com/virtspace/virtspace/spec"
 )
 
 // Content is a workspace that some archives can bring back.
@@ -91,7 +93,12 @@ func Restore(ctx context.Context, c *connection.Conn, project state.Project, sou
 		return nil, err
 	}
 	for _, m := range all {
-		came := &layout.Arrival{Portrait: m.Portrait, As: cmp.Or(o.As, m.Name), Copy: o.As != ""}
+		came := &layout.Arrival{Portrait: m.Portrait, As: o.As, Copy: o.As != ""}
+		if !came.Copy {
+			if came.As, err = presentName(ctx, c.Host, project, m.Portrait, o.Manifest); err != nil {
+				return restored, err
+			}
+		}
 		arrived, err := arrive(ctx, c, project, came, o.Options, func(ctx context.Context, want *layout.Machine) error {
 			for i, disk := range m.Disks {
 				if err := unpack(ctx, c.Host, want, disk, m.Layers[i]); err != nil {
@@ -110,6 +117,17 @@ func Restore(ctx context.Context, c *connection.Conn, project state.Project, sou
 		err = errors.Join(err, start(ctx, c, project, arrived, o.Options, "restored"))
 	}
 	return restored, err
+}
+
+// presentName follows a workspace that has been renamed since its backup.
+func presentName(ctx context.Context, host *libvirt.Host, project state.Project, was *layout.Portrait, manifest *spec.Manifest) (string, error) {
+	domain, err := host.Domains.ByUUID(ctx, was.Identity.UUID)
+	if err == nil {
+		if m, _ := state.MachineOf(domain); m != nil && m.Project == project.Name {
+			return m.Name, nil
+		}
+	}
+	return plan.PresentName(manifest, was.Name), libvirt.IgnoreNotFound(err)
 }
 
 func choose(all []archive.Latest, o RestoreOptions) ([]archive.Latest, error) {

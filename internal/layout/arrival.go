@@ -54,6 +54,9 @@ func (a *Arrival) identity() *Identity {
 	var identity Identity
 	if !a.Copy {
 		identity = Identity{UUID: a.Identity.UUID, InstanceID: a.Identity.InstanceID, SeedID: a.Identity.SeedID, Hostnames: a.Identity.Hostnames}
+		if a.As != a.Name {
+			identity.Hostnames = append(slices.Clone(identity.Hostnames), a.Name)
+		}
 	}
 	for _, disk := range a.Disks {
 		if disk.Use == UseData && disk.Serial != disk.Name && disk.Serial != "" {

@@ -180,6 +180,21 @@ func formerNames(group *spec.Workspace, name string) (names []string) {
 	return slices.DeleteFunc(names, func(former string) bool { return former == name })
 }
 
+// PresentName is what a manifest calls the machine that once had this name. manifest may be nil.
+func PresentName(manifest *spec.Manifest, former string) string {
+	present := former
+	for _, group := range cmp.Or(manifest, new(spec.Manifest)).Workspaces {
+		for _, host := range group.Hosts {
+			if host.Name == former {
+				return former
+			} else if slices.Contains(formerNames(&group, host.Name), former) {
+				present = host.Name
+			}
+		}
+	}
+	return present
+}
+
 func (r *renamer) plan() (*state.Survey, error) {
 	var renamed, stopping []*state.Machine
 	var renames []Op

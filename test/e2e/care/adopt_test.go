@@ -109,14 +109,11 @@ func TestTheWholeLifeOfAVM(t *testing.T) {
 	p.Converged()
 
 	p.OK("down", "--yes")
-	for _, line := range strings.Split(strings.TrimSpace(p.OK("disk", "ls").Stdout), "\n")[1:] {
-		p.OK("disk", "rm", strings.Fields(line)[0], "--yes")
-	}
+	p.OK("disk", "rm", "attic/vda", "attic/vdc", "--yes")
 	if left, _ := filepath.Glob(there.PoolDir + "/*.life.*"); len(left) > 0 {
 		t.Fatalf("the second host still has %v", left)
 	}
 	p.OK("restore", "1.tar.zst", "2.tar.zst")
-	p.OK("up")
 	harness.Equal(t, "the restored guest", root(p, "attic", state), written)
 	p.Converged()
 }

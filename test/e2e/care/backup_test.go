@@ -161,9 +161,9 @@ func TestUEFIVariablesAndTheTPMSurviveARenameAndARestore(t *testing.T) {
 	edit(t, p, "192MiB", "256MiB")
 	p.OK("up")
 	p.OK("stop")
-	// Bytes at the end of the flash, which the firmware leaves as they are.
+	// The page for an event log lies 8 KiB before the middle of the flash, and the firmware leaves it as it is.
 	const stamp = "kept-by-virtspace"
-	harness.Sh(t, `file=/var/lib/libvirt/qemu/nvram/firmware.pc_VARS.fd; printf %s "$1" | dd of=$file bs=1 seek=60000 conv=notrunc`, stamp)
+	harness.Sh(t, `file=/var/lib/libvirt/qemu/nvram/firmware.pc_VARS.fd; printf %s "$1" | dd of=$file bs=1 seek=$(($(stat -c %s $file) / 2 - 8000)) conv=notrunc`, stamp)
 	edit(t, p, "{pc: {", "{tower: {renamed_from: pc, ")
 	p.OK("up")
 	uuid := harness.Virsh(t, "domuuid", "firmware.tower")
