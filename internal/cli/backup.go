@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -79,7 +78,6 @@ func (c careCommands) backupCommand() *cobra.Command {
 	return command
 }
 
-// writeArchive gives the file its name only once it is whole and on the disk.
 func (c careCommands) writeArchive(ctx context.Context, path, since string, yes bool, write func(io.Writer) error) error {
 	if path == "-" {
 		if file, ok := c.stdout.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
@@ -102,26 +100,7 @@ func (c careCommands) writeArchive(ctx context.Context, path, since string, yes 
 			}
 		}
 	}
-	folder, unfinished := filepath.Dir(path), filepath.Base(path)+".unfinished-"
-	entries, _ := os.ReadDir(folder) // CreateTemp says what is wrong with it
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), unfinished) { // a killed backup has left it
-			_ = os.Remove(filepath.Join(folder, entry.Name()))
-		}
-	}
-	file, err := os.CreateTemp(folder, unfinished+"*")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	if err := write(file); err != nil {
-		return err
-	}
-	if err := file.Sync(); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return writeWhole(ctx, path, write)
 }
 
 func (c careCommands) restoreCommand() *cobra.Command {

@@ -2,12 +2,9 @@ package cli
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,24 +39,6 @@ func openISO(path string) (*os.File, os.FileInfo, error) {
 	return file, info, nil
 }
 
-// writeWhole leaves either the whole file or none. Only its owner can read it, since ISOs hold secrets.
-func writeWhole(ctx context.Context, path string, content io.Reader) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a plain file: name a file to write", path)
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".virtspace-")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(file.Name())
-	defer context.AfterFunc(ctx, func() { file.Close() })()
-	_, err = io.Copy(file, content)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
-}
-
 func (c storageCommands) isoDiscoveryCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "discovery IN -o OUT",
@@ -83,7 +62,7 @@ func (c storageCommands) isoDiscoveryCommand() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
-		return writeWhole(command.Context(), *out, io.NewSectionReader(patched, 0, patched.Size()))
+		return copyWhole(command.Context(), *out, io.NewSectionReader(patched, 0, patched.Size()))
 	}
 	return command
 }
@@ -106,7 +85,7 @@ func (c storageCommands) isoSeedCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return writeWhole(command.Context(), *out, bytes.NewReader(seed))
+		return copyWhole(command.Context(), *out, bytes.NewReader(seed))
 	}
 	return command
 }

@@ -94,7 +94,8 @@ func TestARenameAsksBeforeItPassesAKeptDiskOver(t *testing.T) {
 	for range 2 { // while the workspace exists, and once it is down
 		asks(strings.Replace(withKeptDisk, "db:", "database:", 1), "kept disk db/pg lies unused")
 		asks(strings.Replace(withKeptDisk, "name: pg", "name: postgres", 1), "kept disk db/pg lies unused")
-		asks(strings.Replace(withKeptDisk, "cpus:", "count: 2, cpus:", 1), "kept disk db/pg lies unused")
+		p.WriteFile("virtspace.yaml", strings.Replace(withKeptDisk, "cpus:", "count: 2, cpus:", 1))
+		p.OK("plan").OK(t, "rename workspace db-0").Lacks(t, "lies unused", "destroys")
 		asks("name: another\n"+withKeptDisk, "project renamed has a kept disk db/pg")
 		p.OK("down", "--project", "renamed", "--yes")
 	}

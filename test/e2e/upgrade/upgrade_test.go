@@ -24,12 +24,30 @@ func TestWhatTheFirstReleaseMadeOpensWhole(t *testing.T) {
 	harness.RequireLab(t)
 	release := harness.Release(t, harness.FirstRelease)
 	t.Run("libvirt", func(t *testing.T) { upgradeNative(t, release) })
+	t.Run("backup and rename", func(t *testing.T) { lookAfterOld(t, release) })
 	t.Run("terraform", func(t *testing.T) { upgradeExport(t, release) })
 }
 
 func hasVideo(t *testing.T, domain string) bool {
 	t.Helper()
 	return strings.Contains(harness.Virsh(t, "dumpxml", domain), "<video>")
+}
+
+func lookAfterOld(t *testing.T, release string) {
+	p := harness.NewProject(t, "aged", "workspaces: {db: {@small@}}")
+	old := func(args ...string) harness.Result { return harness.Finish(t, p.Program(release, args...)) }
+	old("up").OK(t)
+	old("exec", "db", "--", "sh", "-ec", mark).OK(t)
+	p.OK("backup", "-o", "db.tar.zst").OK(t, "its agent is too old")
+	p.Run("rescue", "--", "true").Exits(t, 255, "--from")
+
+	p.Write("workspaces: {pg: {@small@, renamed_from: db}}")
+	p.OK("up")
+	harness.Equal(t, "its mark after a renaming", p.Shell("pg", readMark), "precious")
+	old("down", "--yes").Fails(t, "upgrade virtspace")
+
+	p.OK("restore", "db.tar.zst", "--yes")
+	harness.Equal(t, "its mark, with today's agent", p.OK("rescue", "pg", "--", "sh", "-c", readMark).Stdout, "precious\n")
 }
 
 func upgradeNative(t *testing.T, release string) {
