@@ -102,7 +102,9 @@ func (p *planner) planCreate(setup *Setup) error {
 		setup.Adopt = true
 		if built := &want.Record.Build; built.Base != info.Backing {
 			base, _ := layout.ParseSharedName(info.Backing)
-			if built.Base = info.Backing; !built.Kind.Installs() && base.Kind != layout.SharedWarm {
+			if built.Base = info.Backing; info.Backing == "" { // it was restored, cloned or moved
+				built.Image = layout.Image{Source: built.Image.Source}
+			} else if !built.Kind.Installs() && base.Kind != layout.SharedWarm {
 				built.Image = layout.Image{Source: path.Base(info.Backing), Path: info.Backing}
 			}
 			layout.SetRecord(want.Domain, want.Record)
