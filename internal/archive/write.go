@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"runtime"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -37,7 +38,10 @@ func (c *counter) Write(data []byte) (int, error) {
 func NewWriter(out io.Writer, index Index) (w *Writer, err error) {
 	index.Version = Version
 	w = &Writer{index: index, out: &counter{Writer: out}}
-	if w.packer, err = zstd.NewWriter(w.out, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2)); err != nil {
+	const window, mostWorkers = 1 << 20, 4 // these two bound its memory
+	w.packer, err = zstd.NewWriter(w.out, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(window),
+		zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), mostWorkers)))
+	if err != nil {
 		return nil, err
 	}
 	w.files = tar.NewWriter(w.packer)
