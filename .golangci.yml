@@ -60,6 +60,11 @@ linters:
           deny:
             - {pkg: github.com/virtspace/virtspace/internal/libvirt, desc: archives and registries know no host}
             - {pkg: github.com/virtspace/virtspace/internal/state, desc: archives and registries know no host}
+        proxy:
+          files: ["**/internal/serve/ports/**", "**/internal/sockets/**"]
+          deny:
+            - {pkg: github.com/virtspace/virtspace/internal/libvirt, desc: the proxy is given its routes}
+            - {pkg: github.com/virtspace/virtspace/internal/state, desc: the proxy is given its routes}
         one-executor:
           files: ["!**/internal/converge/**"]
           deny:

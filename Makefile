@@ -70,6 +70,8 @@ install: $(if $(shell command -v go),build) ## Install into PREFIX (/usr/local),
 	install -m 755 $(agents) "$(DESTDIR)$(PREFIX)/libexec/virtspace"
 	install -m 755 bin/virtspace $(controller) "$(DESTDIR)$(PREFIX)/bin"
 	ln -sf virtspace "$(DESTDIR)$(PREFIX)/$(garm)"
+	umask 022 && install -D -m 644 deploy/systemd/virtspace.service "$(DESTDIR)$(PREFIX)/lib/systemd/system/virtspace.service"
+	umask 022 && install -D -m 644 deploy/systemd/virtspace.sysusers "$(DESTDIR)$(PREFIX)/lib/sysusers.d/virtspace.conf"
 	umask 022 && for file in $$(find bin/share -type f); do install -D -m 644 $$file "$(DESTDIR)$(PREFIX)/$${file#bin/}" || exit; done
 	umask 022 && for dir in bin/providers/*/*/*/*/*; do \
 		to="$(DESTDIR)$(PREFIX)/share/terraform/plugins/$${dir#bin/providers/}"; \
@@ -103,11 +105,11 @@ e2e: build image guests providers $(summary) ## Run the end-to-end tests in the 
 export RUN := $(value RUN)
 
 # A CLI that meets a race exits with 66, which fails its test.
-concurrent_tests := TestTenProjectsAtOnce|TestTwoUpsOfOneProject|TestOneThatCannotBeMade|TestDependencies|TestParallelProcesses
+concurrent_tests := TestTenProjectsAtOnce|TestTwoUpsOfOneProject|TestOneThatCannotBeMade|TestDependencies|TestParallelProcesses|TestThreeServersOnOnePort|TestUDP
 race: build guests $(summary) ## Run the concurrent end-to-end tests with a race-built CLI
 	CGO_ENABLED=1 go build -race -o bin/virtspace-race ./cmd/virtspace
 	VIRTSPACE_TEST_BIN='$(CURDIR)/bin/virtspace-race' go test -vet off -tags e2e -json -count 1 -p 1 -parallel 2 -timeout 30m -run '$(concurrent_tests)' \
-		-exec "'$(CURDIR)/test/lab/run'" ./test/e2e/fleet ./test/e2e/runners | $(summary) record -each $(results)/race.json
+		-exec "'$(CURDIR)/test/lab/run'" ./test/e2e/fleet ./test/e2e/runners ./test/e2e/serve | $(summary) record -each $(results)/race.json
 
 # Without a mirror of the user's, one is filled from the registries.
 providers:
@@ -162,7 +164,7 @@ bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; 
 	@$(MAKE) build
 	go build -o .cache/bench ./test/bench
 	test/guests/build tiny debian-aslr debian-cloud >/dev/null
-	status=0; for name in $(or $(ONLY),fleet crowd queue runner backup boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
+	status=0; for name in $(or $(ONLY),fleet crowd queue runner backup ports boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
 
 generate: ## Rewrite the JSON Schema, the references and the Kubernetes definitions
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./internal/kube/api output:crd:dir=deploy/helm/virtspace/crds

@@ -22,7 +22,7 @@ func EntryLike(path, workspace, name string) string {
 	if !found || entry.Kind != yaml.MappingNode {
 		return ""
 	}
-	dropKeys(&entry, "count", "hosts", "renamed_from", "pci", "usb", "standby")
+	dropKeys(&entry, "count", "hosts", "renamed_from", "pci", "usb", "standby", "ports")
 	for i := 0; i < len(entry.Content); i += 2 {
 		value := entry.Content[i+1]
 		for _, part := range append([]*yaml.Node{value}, value.Content...) {

@@ -12,6 +12,7 @@ var (
 	aSize    = textOf("size", sizePattern)
 	anIP     = textOf("address", "")
 	aMAC     = textOf("MAC", "")
+	aPort    = textOf("port mapping", "")
 	aBool    = &shape{kind: boolShape}
 )
 
@@ -20,7 +21,8 @@ var manifestKeys = objectOf("manifest", []key{
 	{"renamed_from", aName, "", "The project's earlier name. `up --restart` [renames](../how-to/look-after-a-vm.md#rename) what the host has under it."},
 	{"pool", aText, "the `pool` setting", "The libvirt storage pool that holds the project's volumes."},
 	{"network", networkKeys, "NAT on a free subnet", "The network that the workspaces share."},
-	{"defaults", defaultsKeys, "", "Keys for every workspace: any but `count`, `hosts`, `depends_on`, `renamed_from` and `adopted`."},
+	{"defaults", defaultsKeys, "", "Keys for every workspace: any but `count`, `hosts`, `depends_on`, `ports`, `renamed_from` and `adopted`."},
+	{"ports", listOf(sharedPortKeys, maxPorts), "", "Ports of the host whose connections are spread over several workspaces."},
 	{"workspaces", dictOf(aName.pattern, workspaceKeys), required, "The workspaces, by name."},
 })
 
@@ -50,7 +52,7 @@ var recordKeys = objectOf("record", []key{
 var warmScopes = enum("shared")
 
 // ownKeys say which machines exist, and make no sense as defaults.
-var ownKeys = []string{"count", "hosts", "depends_on", "renamed_from", "adopted"}
+var ownKeys = []string{"count", "hosts", "depends_on", "ports", "renamed_from", "adopted"}
 
 var defaultsKeys = objectOf("defaults", slices.DeleteFunc(slices.Clone(workspaceKeys.keys), func(k key) bool {
 	return slices.Contains(ownKeys, k.name)
@@ -62,7 +64,7 @@ var workspaceKeys = objectOf("workspace", []key{
 	{"sha256", aText, "", "The digest of the image or ISO as published, in hexadecimal."},
 	{"count", between(0, maxMachines), "", "Makes the machines `NAME-0`, `NAME-1` and so on. Without `count` or `hosts` there is one, called `NAME`."},
 	{"hosts", choice(listOf(choice(hostKeys, hostRow), maxMachines), textOf("CSV path", "")), "", "Makes a machine per row, instead of `count`."},
-	{"adopted", aBool, "`false`", "Stands for a VM that [`adopt`](../how-to/look-after-a-vm.md#adopt) has brought in. It takes no defaults, and only `cpus`, `memory`, `autostart`, `running`, `depends_on`, `renamed_from`, `user`, `ssh_authorized_keys` and `agent`."},
+	{"adopted", aBool, "`false`", "Stands for a VM that [`adopt`](../how-to/look-after-a-vm.md#adopt) has brought in. It takes no defaults, and only `cpus`, `memory`, `autostart`, `running`, `depends_on`, `renamed_from`, `user`, `ssh_authorized_keys`, `agent`, `ports` and `idle_stop`."},
 	{"renamed_from", aName, "", "The workspace's earlier name. Its machines keep their disks, addresses and snapshots."},
 	{"running", aBool, "`true`", "`false` makes `up` keep the machines stopped. Not with `autostart`."},
 	{"depends_on", listOf(aName, maxMachines), "", "Workspaces that must be ready before this one starts."},
@@ -78,10 +80,12 @@ var workspaceKeys = objectOf("workspace", []key{
 	{"ignition", aContent, "", "An Ignition config (JSON, spec 3) for a CoreOS or Flatcar disk image, instead of cloud-init."},
 	{"agent", agentKeys, "", "What the agent does in the guest, and when the machine is ready."},
 	{"installed_probe", outsideProbeKeys, "`tcp: 10250`", "Tells from outside that a discovery worker runs from its disk. Only with `discovery_iso`."},
-	{"autostart", aBool, "`false`; discovery: `true`", "Starts the machines when the host boots."},
+	{"autostart", aBool, "`false`; discovery: `true`", "Starts the machines when the host boots. The [service](../how-to/serve.md#with-the-host) does so in the order of `depends_on`."},
+	{"ports", listOf(aPort, maxPorts), "", "Ports of the host that [`virtspace serve`](../how-to/serve.md#ports) passes on to the machines that are ready."},
+	{"idle_stop", textOf("duration", ""), "none", "Has `virtspace serve` stop a machine that has had no login and no connection for this long. A connection to one of its ports starts it again. It needs the agent."},
 	{"warm", choice(aBool, warmScopes), "`false`", "Restores new machines from a template that is booted once. A template with `user_data` serves one project, unless this is `shared`."},
 	{"standby", between(0, maxStandby), "`0`", "Keeps this many clean VMs running for [jobs](../how-to/ci-runners.md#keep-vms-standing-by) to take. It implies `warm: true`."},
-	{"ttl", textOf("duration", ""), "none", "Lets `gc --expired` remove the machines this long after the last `up`."},
+	{"ttl", textOf("duration", ""), "none", "Lets `gc --expired` and `virtspace serve` remove the machines this long after the last `up`."},
 	{"firmware", enum("bios", "uefi"), "`bios`; arm64: `uefi`", "What the guest boots with."},
 	{"secure_boot", aBool, "`false`", "Turns Secure Boot on, and implies `uefi`."},
 	{"tpm", aBool, "`false`", "Adds an emulated TPM."},
@@ -92,6 +96,11 @@ var workspaceKeys = objectOf("workspace", []key{
 	{"usb", listOf(textOf("USB id", ""), 16), "", "Host devices to pass through, as `VENDOR:PRODUCT`, such as `1d6b:0002`. Only for a single machine."},
 	{"graphics", choice(aBool, graphicsTypes, graphicsKeys), "`false`; discovery: `true`", "A display. `true` is VNC on loopback."},
 	{"domain_xml", aContent, "", "A libvirt `<domain>` element to merge into the generated one."},
+})
+
+var sharedPortKeys = objectOf("port", []key{
+	{"port", aPort, required, "As an item of a workspace's `ports`."},
+	{"to", listOf(aName, maxMachines), required, "The workspaces whose machines share its connections."},
 })
 
 var volumeKeys = objectOf("volume", []key{

@@ -3,7 +3,7 @@ package spec
 import "slices"
 
 // adoptedKeys are all that virtspace changes of a VM whose definition it has not written.
-var adoptedKeys = []string{"adopted", "cpus", "memory", "autostart", "running", "depends_on", "renamed_from", "user", "ssh_authorized_keys", "agent"}
+var adoptedKeys = []string{"adopted", "cpus", "memory", "autostart", "running", "depends_on", "renamed_from", "user", "ssh_authorized_keys", "agent", "ports", "idle_stop"}
 
 func isAdopted(workspace *node) bool {
 	key := workspace.child("adopted")

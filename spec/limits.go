@@ -1,5 +1,7 @@
 package spec
 
+import "time"
+
 // Limits on input. The reference page is generated from them.
 const (
 	maxFileSize    Size = 1 << 20 // the manifest, and CSV, key, XML and secret files
@@ -19,8 +21,11 @@ const (
 	maxMachines        = 1000
 	maxStandby         = 100
 	maxAllowances      = 64
+	maxPorts           = 256
 	maxErrors          = 1000
 
 	maxNameLength        = 63
 	maxProjectNameLength = 40
+
+	leastIdle = 10 * time.Second
 )

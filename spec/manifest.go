@@ -16,6 +16,8 @@ type Manifest struct {
 	RenamedFrom string
 	// Dir is the absolute folder that relative paths were resolved against.
 	Dir string
+	// File is the manifest's name in that folder.
+	File string
 	// Pool names the storage pool; empty leaves the choice to the settings.
 	Pool    string
 	Network Network
@@ -163,6 +165,11 @@ type Workspace struct {
 	Standby int
 	// TTL is how long the machines live after the last `up`; zero is for ever.
 	TTL time.Duration
+
+	// Ports are its own, and those of the top-level `ports` that name it.
+	Ports []Port
+	// IdleStop is how long the machines run on without a login or a connection; zero is for ever.
+	IdleStop time.Duration
 }
 
 // Warm says whether new machines are restored from a template.

@@ -181,6 +181,7 @@ func (p *parser) manifest(root *node) *Manifest {
 	manifest := &Manifest{
 		Name: top.get("name").checked(CheckProjectName),
 		Dir:  p.dir,
+		File: filepath.Base(p.file),
 
 		RenamedFrom: top.get("renamed_from").checked(CheckProjectName),
 		Pool:        top.get("pool").checked(checkLibvirtName),
@@ -195,6 +196,7 @@ func (p *parser) manifest(root *node) *Manifest {
 	}
 	p.checkAddresses(&network, entries)
 	network.checkEgress(entries)
+	p.readPorts(top.get("ports"), network, entries)
 	manifest.Network = network.Network
 	for _, entry := range entries {
 		manifest.Workspaces = append(manifest.Workspaces, entry.Workspace)

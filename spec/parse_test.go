@@ -27,7 +27,7 @@ func TestFullSample(t *testing.T) {
 		}
 	}
 	equal(t, got, &Manifest{
-		Name: "lab", Dir: dir, Pool: "fast",
+		Name: "lab", Dir: dir, File: "inline.yaml", Pool: "fast",
 		Network: Network{
 			Mode: ModeRoute, CIDR: netip.MustParsePrefix("10.77.0.0/24"), Domain: "lab.internal",
 			DNS: DNS{Records: []Record{{"api", ip("10.77.0.5")}, {"*.apps", ip("10.77.0.6")}}, Forwarders: []netip.Addr{ip("192.0.2.53")}},

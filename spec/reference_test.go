@@ -56,7 +56,7 @@ func reference(t *testing.T) []byte {
 		Sections                                                []referenceSection
 		Columns                                                 []referenceRow
 		Memory, Disk                                            string
-		Written, Ignition                                       int
+		Written, Ignition, Ports                                int
 		CSVRow, MIMEHeader                                      Size
 		FileSize, PayloadSize, Text                             Size
 		Name, Parts, PartDepth, Depth, Values, Machines, Errors int
@@ -65,7 +65,7 @@ func reference(t *testing.T) []byte {
 		FileSize: maxFileSize, PayloadSize: maxPayloadSize, Text: maxText,
 		Name: maxNameLength, Parts: maxParts, PartDepth: maxPartDepth, Depth: maxDepth,
 		Written: maxWritten, Ignition: maxIgnition, CSVRow: maxCSVRow, MIMEHeader: maxMIMEHeader,
-		Values: maxValues, Machines: maxMachines, Errors: maxErrors,
+		Values: maxValues, Machines: maxMachines, Errors: maxErrors, Ports: maxPorts,
 	}
 	for _, object := range objectsIn(manifestKeys, nil) {
 		section := referenceSection{Name: object.name, Exclusive: object.exclusive}

@@ -76,3 +76,14 @@ func (s Size) String() string {
 	}
 	return fmt.Sprintf("%dB", uint64(s))
 }
+
+// Rounded has at most one decimal, for people to read.
+func (s Size) Rounded() string {
+	value, unit := float64(s)/(1<<10), "KiB"
+	for _, larger := range []string{"MiB", "GiB", "TiB"} {
+		if value >= 1<<10 {
+			value, unit = value/(1<<10), larger
+		}
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + unit
+}

@@ -17,6 +17,7 @@ type entry struct {
 	machines  []machine
 	cards     []card
 	dependsOn []field
+	ports     []field
 	// renamedFrom is the field of RenamedFrom.
 	renamedFrom field
 	// displayPort is the field of Graphics.Port.
@@ -77,12 +78,13 @@ func (e *entry) read(f field, own *node) {
 	e.readGraphics(f.get("graphics"))
 	e.Agent = readAgent(f.get("agent"), own.child("agent"))
 	e.readProvisioning(f)
-	e.dependsOn = f.get("depends_on").list()
+	e.dependsOn, e.ports = f.get("depends_on").list(), f.get("ports").list()
 	e.Warm, e.TTL = readWarm(f.get("warm")), parsed(f.get("ttl"), parseTTL)
 	e.readStandby(f)
 	if e.Adopted {
 		e.readAdopted(f)
 	}
+	e.readIdleStop(f)
 
 	discovery, probe := f.get("discovery_iso").isSet(), f.get("installed_probe")
 	if e.Autostart = f.get("autostart").boolean(discovery && !e.Stopped); e.Autostart && e.Stopped {

@@ -14,6 +14,8 @@ import (
 type (
 	// Status describes a workspace as it is now.
 	Status = ready.Status
+	// Port is one of the host's that leads to a workspace.
+	Port = ready.Port
 	// Interface is one of a guest's NICs.
 	Interface = protocol.Interface
 	// Hardware is what a discovery worker's live system found.

@@ -144,10 +144,10 @@ func update(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
 				return err
 			}
 		}
-	}
-	for _, nic := range setup.Refilter {
-		if err := c.Host.Domains.UpdateNIC(ctx, have.UUID(), nic); err != nil {
-			return err
+		for _, nic := range setup.Refilter {
+			if err := c.Host.Domains.UpdateNIC(ctx, have.UUID(), nic); err != nil {
+				return err
+			}
 		}
 	}
 	if err := store.DeleteVolumes(ctx, c.Host, setup.Drop); err != nil {

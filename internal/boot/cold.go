@@ -90,5 +90,8 @@ func powerOn(ctx context.Context, host *libvirt.Host, m *state.Machine) (resumed
 			return false, err
 		}
 	}
-	return resumed, host.Power.Start(ctx, m.UUID())
+	if err := host.Power.Start(ctx, m.UUID()); err != nil {
+		return false, err
+	}
+	return resumed, endSleep(ctx, host, m)
 }

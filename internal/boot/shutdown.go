@@ -84,6 +84,11 @@ func ShutDown(ctx context.Context, host *libvirt.Host, m *state.Machine, options
 			return err
 		}
 	}
+	undrain, err := drain(ctx, host, m)
+	defer undrain()
+	if err != nil {
+		return err
+	}
 	timeout = cmp.Or(timeout, DefaultStopTimeout)
 	var pressed time.Time
 	for began := time.Now(); pressed.IsZero() || time.Since(began) < timeout; {

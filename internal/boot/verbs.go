@@ -71,6 +71,11 @@ func Stop(ctx context.Context, host *libvirt.Host, project state.Project, names 
 		if err := cmp.Or(err, state.RequireNative(machines...)); err != nil {
 			return err
 		}
+		for _, m := range machines {
+			if err := endSleep(ctx, host, m); err != nil {
+				return err
+			}
+		}
 		return ShutDownAll(ctx, host, machines, options, "stopped")
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/virtspace/virtspace/internal/hold"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
+	"github.com/virtspace/virtspace/internal/plaintext"
 	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/progress"
 	"github.com/virtspace/virtspace/internal/state"
@@ -60,6 +61,9 @@ func arrive(ctx context.Context, c *connection.Conn, project state.Project, came
 	result := Arrived{Name: came.As, stopped: manifest.Workspaces[len(manifest.Workspaces)-1].Stopped}
 	if !known {
 		result.Entry = came.Entry()
+		if before, _ := layout.RecordOf(came.Definition); before != nil && len(before.Ports) > 0 && !came.Copy {
+			progress.Warn(ctx, came.As, "only a manifest opens ports on a host, so add `ports` to its entry; it had "+plaintext.Line(layout.PortsText(before.Ports)))
+		}
 	}
 	if o.Manifest == nil {
 		result.Network, err = came.NetworkText(), keepNetwork(ctx, c.Host, project, manifest)

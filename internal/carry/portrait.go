@@ -37,7 +37,7 @@ func portray(ctx context.Context, c *connection.Conn, m *state.Machine) (*layout
 	if err != nil {
 		return nil, err
 	}
-	if p.Autostart = m.Domain.Autostart; m.Active() {
+	if p.Autostart = m.Autostarts(); m.Active() {
 		if err := followLive(p, m); err != nil {
 			return nil, err
 		}

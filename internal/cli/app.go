@@ -95,6 +95,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 
 	manifest, change, look, enter := manifestCommands{a}, changeCommands{a}, lookCommands{a}, enterCommands{a}
 	jobs, care, storage, installation := jobCommands{a}, careCommands{a}, storageCommands{a}, installationCommands{a}
+	serving := serveCommands{a}
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -104,6 +105,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 		{"Looking", []*cobra.Command{look.lsCommand(), look.infoCommand(), look.topCommand(), look.waitCommand(), look.pingCommand(), look.logsCommand(), look.consoleCommand()}},
 		{"Entering", []*cobra.Command{enter.sshCommand(), enter.execCommand(), enter.cpCommand(), enter.forwardCommand(), enter.sshConfigCommand(), enter.inventoryCommand()}},
 		{"Looking after a VM", []*cobra.Command{care.backupCommand(), care.restoreCommand(), care.cloneCommand(), care.moveCommand(), care.adoptCommand(), care.rescueCommand()}},
+		{"Serving", []*cobra.Command{serving.serveCommand(), serving.uiCommand()}},
 		{"Throwaway VMs", []*cobra.Command{jobs.runCommand(), jobs.standbyCommand(), jobs.gitlabCommand()}},
 		{"Storage", []*cobra.Command{storage.snapshotCommand(), storage.imageCommand(), storage.diskCommand(), storage.isoCommand()}},
 		{"The installation", []*cobra.Command{installation.doctorCommand(), installation.configCommand(), installation.versionCommand()}},

@@ -52,6 +52,12 @@ func infoText(info *workspace.Info) string {
 	for _, nic := range info.NICs {
 		line("addresses", fmt.Sprintf("%s (%s on %s)", cmp.Or(strings.Join(nic.Addresses, ", "), "none"), nic.MAC, cmp.Or(nic.Network, "the host")))
 	}
+	for _, port := range info.Ports {
+		line("ports", portText(port))
+	}
+	if info.IdleStopSeconds > 0 {
+		line("idle stop", fmt.Sprint("after ", time.Duration(info.IdleStopSeconds)*time.Second, map[bool]string{true: " (asleep now)"}[info.Asleep]))
+	}
 	for _, disk := range info.Disks {
 		line("disks", fmt.Sprintf("%s: %s used of %s (%s)", disk.Name, byteSize(disk.UsedBytes), byteSize(disk.SizeBytes), disk.Target+map[bool]string{true: ", kept"}[disk.Keep]))
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,21 +54,38 @@ func (c lookCommands) lsCommand() *cobra.Command {
 }
 
 func statusRows(statuses []workspace.Status, withProject bool) [][]string {
-	rows := [][]string{{"PROJECT", "NAME", "STATE", "STAGE", "IP", "CPUS", "MEMORY", "NOTE"}}
+	rows := [][]string{{"PROJECT", "NAME", "STATE", "STAGE", "IP", "CPUS", "MEMORY", "PORTS", "NOTE"}}
 	for _, s := range statuses {
 		var notes []string
 		if s.Detail != "" {
 			notes = append(notes, runewidth.Truncate(strings.ReplaceAll(s.Detail, "\t", " "), 60, "…"))
 		}
+		if s.Asleep {
+			notes = append(notes, "asleep, since it was idle")
+		}
+		var ports []string
+		for _, port := range s.Ports {
+			ports = append(ports, portText(port))
+		}
 		if len(s.Pending) > 0 {
 			notes = append(notes, "pending restart: "+strings.Join(s.Pending, ", "))
 		}
-		rows = append(rows, []string{s.Project, s.Name, s.State, s.Stage, s.IP, fmt.Sprint(s.CPUs), byteSize(s.MemoryBytes), strings.Join(notes, "; ")})
+		rows = append(rows, []string{s.Project, s.Name, s.State, s.Stage, s.IP, fmt.Sprint(s.CPUs), byteSize(s.MemoryBytes), strings.Join(ports, ", "), strings.Join(notes, "; ")})
 	}
-	for i := 0; i < len(rows) && !withProject; i++ {
-		rows[i] = rows[i][1:]
+	portsColumn, withPorts := slices.Index(rows[0], "PORTS"), slices.ContainsFunc(statuses, func(s workspace.Status) bool { return len(s.Ports) > 0 })
+	for i := range rows {
+		if !withPorts {
+			rows[i] = slices.Delete(rows[i], portsColumn, portsColumn+1)
+		}
+		if !withProject {
+			rows[i] = rows[i][1:]
+		}
 	}
 	return rows
+}
+
+func portText(port workspace.Port) string {
+	return port.String() + map[bool]string{false: " (closed)"}[port.Open]
 }
 
 func (c lookCommands) waitCommand() *cobra.Command {

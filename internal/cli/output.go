@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/virtspace/virtspace/isobuilder"
+	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )
 
@@ -108,14 +109,6 @@ func printResult[R result](t *terminal, asJSON formatFlag, value R, rows [][]str
 	return t.printTable(rows)
 }
 
-func byteSize(size uint64) string {
-	value, unit := float64(size)/(1<<10), "KiB"
-	for _, larger := range []string{"MiB", "GiB", "TiB"} {
-		if value >= 1<<10 {
-			value, unit = value/(1<<10), larger
-		}
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + unit
-}
+func byteSize(size uint64) string { return spec.Size(size).Rounded() }
 
 func yesNo(value bool) string { return map[bool]string{false: "no", true: "yes"}[value] }

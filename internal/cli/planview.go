@@ -38,8 +38,9 @@ var effectMarks = map[workspace.Effect]struct {
 	workspace.EffectReplace: {"replaces the disk", red},
 }
 
-func printPlan(out io.Writer, plan *workspace.Plan) {
-	colours := paletteFor(out)
+func printPlan(out io.Writer, plan *workspace.Plan) { printPlanIn(out, plan, paletteFor(out)) }
+
+func printPlanIn(out io.Writer, plan *workspace.Plan, colours palette) {
 	for _, step := range plan.Steps {
 		mark, verb := actionMarks[step.Action], string(step.Action)
 		if step.Restart {

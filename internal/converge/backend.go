@@ -82,7 +82,11 @@ func (n Native) Plan(ctx context.Context, project state.Project, manifest *spec.
 
 // Up implements Backend.
 func (n Native) Up(ctx context.Context, project state.Project, manifest *spec.Manifest, options UpOptions) error {
-	return Up(ctx, n.Conn, WishOf(project, manifest, options), options.Review, options.WaitOptions)
+	wish := WishOf(project, manifest, options)
+	if err := Up(ctx, n.Conn, wish, options.Review, options.WaitOptions); err != nil {
+		return err
+	}
+	return awaitServing(ctx, n.Conn.Host, wish.Project, manifest, options.Names)
 }
 
 // Down implements Backend.

@@ -60,7 +60,7 @@ func (t Target) Check(ctx context.Context) error {
 			}
 		}
 	}
-	return errors.Join(problems...)
+	return errors.Join(append(problems, t.checkPorts(ctx))...)
 }
 
 func bridgeHelperFix(bridge string) string {

@@ -29,6 +29,8 @@ type Info struct {
 	Snapshots      []snapshots.Snapshot `json:"snapshots"`
 	PendingChanges []layout.Change      `json:"pending_changes"`
 	LastFailure    *LastFailure         `json:"last_failure,omitempty"`
+	// IdleStopSeconds is zero without `idle_stop`.
+	IdleStopSeconds int64 `json:"idle_stop_seconds,omitempty"`
 }
 
 // NIC is a network card.
@@ -65,14 +67,23 @@ func Describe(ctx context.Context, c *connection.Conn, project state.Project, na
 	if err != nil {
 		return nil, err
 	}
-	info := &Info{
+	status, _, err := ready.Describe(ctx, c.Host, m)
+	serving, servingErr := ready.ServingOf(ctx, c.Host, m)
+	if err := cmp.Or(err, servingErr); err != nil {
+		return nil, err
+	}
+	status.Ports = ready.PortsOf(m, serving)
+	return Complete(ctx, c, m, status)
+}
+
+// Complete adds the rest to a machine's status.
+func Complete(ctx context.Context, c *connection.Conn, m *state.Machine, status ready.Status) (info *Info, err error) {
+	info = &Info{
+		Status: status, IdleStopSeconds: m.IdleSeconds,
 		Kind: string(cmp.Or(m.Build.Kind, layout.KindCloudInit)), Arch: string(m.Build.Arch), Firmware: string(m.Build.Firmware),
 		Accel: map[bool]string{true: "kvm", false: "tcg"}[m.Current().Type == layout.TypeKVM], PendingChanges: append([]layout.Change{}, m.Pending()...),
 	}
-	if info.Status, _, err = ready.Describe(ctx, c.Host, m); err != nil {
-		return nil, err
-	}
-	if info.Snapshots, err = snapshots.List(ctx, c.Host, project, []string{m.Name}); err != nil {
+	if info.Snapshots, err = snapshots.Of(ctx, c.Host, m); err != nil {
 		return nil, err
 	}
 	info.NICs, info.LastFailure = nicsOf(m, info.Status), lastFailure(ctx, c, m, info.Status)

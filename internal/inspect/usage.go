@@ -42,7 +42,7 @@ func Watch(ctx context.Context, host *libvirt.Host, project state.Project, names
 		}
 		now, usages := time.Now(), []Usage{}
 		for _, m := range machines {
-			usages = append(usages, usageOf(m, before[m.UUID()], counters[m.UUID()], now.Sub(then)))
+			usages = append(usages, UsageOf(m, before[m.UUID()], counters[m.UUID()], now.Sub(then)))
 		}
 		if before != nil && !show(usages) {
 			return nil
@@ -63,7 +63,8 @@ func chosen(ctx context.Context, host *libvirt.Host, project state.Project, name
 	return s.Machines, err
 }
 
-func usageOf(m *state.Machine, before, after libvirt.Counters, elapsed time.Duration) Usage {
+// UsageOf compares two readings of a machine's counters.
+func UsageOf(m *state.Machine, before, after libvirt.Counters, elapsed time.Duration) Usage {
 	if after.CPUNanoseconds < before.CPUNanoseconds { // it has been started anew
 		before = libvirt.Counters{}
 	}

@@ -50,7 +50,7 @@ type Options struct {
 }
 
 func (o Options) wish(project state.Project, own *spec.Manifest) plan.Wish {
-	info := layout.JobInfo{For: o.Origin, Labels: layout.LabelsOf(o.Labels)}
+	info := layout.JobInfo{For: o.Origin, Manifest: own.File, Labels: layout.LabelsOf(o.Labels)}
 	if o.Project != project.Name {
 		info.Name = o.Project
 	}

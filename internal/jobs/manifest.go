@@ -34,7 +34,7 @@ func jobManifest(manifest *spec.Manifest, workspace spec.Workspace, options Opti
 		network.Register, network.DNS, network.Reserved = false, spec.DNS{}, nil
 	}
 	workspace.Hosts, workspace.DependsOn, workspace.Autostart = []spec.Host{{Name: workspace.Name}}, nil, false
-	workspace.Stopped = false
+	workspace.Stopped, workspace.Ports, workspace.IdleStop = false, nil, 0
 	if workspace.Graphics != nil {
 		workspace.Graphics = new(*workspace.Graphics)
 		workspace.Graphics.Port = 0
@@ -49,7 +49,7 @@ func jobManifest(manifest *spec.Manifest, workspace spec.Workspace, options Opti
 	for i := range workspace.Disks {
 		workspace.Disks[i].Keep = false
 	}
-	return &spec.Manifest{Dir: manifest.Dir, Pool: manifest.Pool, Network: network, Workspaces: []spec.Workspace{workspace}}, nil
+	return &spec.Manifest{Dir: manifest.Dir, File: manifest.File, Pool: manifest.Pool, Network: network, Workspaces: []spec.Workspace{workspace}}, nil
 }
 
 // withoutWork drops what may hold a job's secrets or depend on them.

@@ -148,7 +148,7 @@ func WithoutOurDevices(definition *libvirtxml.Domain) *libvirtxml.Domain {
 // Released returns an adopted machine's definition with nothing of virtspace's in it.
 func Released(definition *libvirtxml.Domain) *libvirtxml.Domain {
 	released := WithoutOurDevices(definition)
-	for _, namespace := range []string{RecordNamespace, HostKeysNamespace, LeaseNamespace, FailureNamespace} {
+	for _, namespace := range []string{RecordNamespace, HostKeysNamespace, LeaseNamespace, FailureNamespace, string(SignAsleep)} {
 		if ours := findElement(released.Metadata.XML, namespace); ours != "" {
 			released.Metadata.XML = strings.Replace(released.Metadata.XML, ours, "", 1)
 		}

@@ -11,8 +11,10 @@ type JobInfo struct {
 	// Name is the job's, if that is not its project's.
 	Name string `xml:"name,attr,omitempty"`
 	// For is the project whose workspace it is made like.
-	For    string  `xml:"for,attr,omitempty"`
-	Labels []Label `xml:"label"`
+	For string `xml:"for,attr,omitempty"`
+	// Manifest is the name of that project's, in the folder of the origin.
+	Manifest string  `xml:"manifest,attr,omitempty"`
+	Labels   []Label `xml:"label"`
 }
 
 // Label is a word of the caller's own.

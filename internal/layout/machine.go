@@ -64,7 +64,12 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 		Backend: facts.Backend, Job: facts.Job, Origin: facts.Origin, NICs: seat.nics, DependsOn: group.DependsOn,
 		Stopped: group.Stopped, User: group.User, TTLSeconds: int64(group.TTL.Seconds()), TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
 		InstalledTCP: group.InstalledProbe.TCP, InstalledHTTP: group.InstalledProbe.HTTP,
+		IdleSeconds: int64(group.IdleStop.Seconds()), StartsInOrder: group.Autostart && len(group.DependsOn) > 0 && facts.Backend == "",
 	}}
+	var err error
+	if m.Record.Ports, err = network.portsOf(group); err != nil {
+		return nil, err
+	}
 	if facts.Job {
 		m.Record.JobInfo = &facts.JobInfo
 	}
@@ -97,7 +102,6 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	if err := m.decideBuild(seat, facts, network); err != nil || m.Unchangeable {
 		return m, err
 	}
-	var err error
 	if m.Record.Entries, err = network.entriesToRegister(seat, facts.Registered); err != nil {
 		return nil, err
 	}
@@ -111,7 +115,7 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 		return nil, err
 	}
 	if network.InternetOnly {
-		m.restrictEgress(facts.Fence)
+		m.restrictEgress(network.fenceFor(m.Record, facts.Fence))
 	}
 	if previous := facts.Previous[seat.host.Name]; previous != nil {
 		m.Carried = carryOver(previous, m.Domain)

@@ -26,6 +26,7 @@ type projectNetwork struct {
 	domain   string
 	// placeholders keep set-aside addresses out of the DHCP range of the network in `use:`.
 	placeholders []Entry
+	gatewayPorts []uint16
 }
 
 func (n *projectNetwork) own() bool { return n.Mode != "" }
@@ -46,6 +47,7 @@ func errNoNetwork(name string) error {
 
 func resolveNetwork(manifest *spec.Manifest, facts Facts) (*projectNetwork, error) {
 	n := &projectNetwork{Network: manifest.Network, project: facts.Project, backend: facts.Backend, subnet: manifest.Network.CIDR, domain: manifest.Network.Domain}
+	n.gatewayPorts = gatewayPorts(manifest)
 	switch {
 	case n.Bridge != "":
 		return n, nil

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"libvirt.org/go/libvirtxml"
 
@@ -77,6 +78,11 @@ type Record struct {
 	TTLSeconds     int64  `xml:"ttl-seconds,omitempty"`
 	InstalledTCP   string `xml:"installed-tcp,omitempty"`
 	InstalledHTTP  string `xml:"installed-http,omitempty"`
+	// Ports and IdleSeconds are for `virtspace serve`.
+	Ports       []Port `xml:"port"`
+	IdleSeconds int64  `xml:"idle-seconds,omitempty"`
+	// StartsInOrder is `autostart` with `depends_on`. The service turns libvirt's own autostart off for it, which knows no order.
+	StartsInOrder bool `xml:"starts-in-order,attr,omitempty"`
 	// Settings are hashes of what is on the settings volume.
 	Settings []Hash `xml:"setting"`
 	// DomainXML is the hash of `domain_xml:`.
@@ -125,6 +131,9 @@ type NIC struct {
 	Subnet netip.Prefix `xml:"subnet,attr"`
 	MTU    int          `xml:"mtu,attr,omitempty"`
 }
+
+// IdleStop is how long the machine runs on unused; zero is for ever.
+func (r Record) IdleStop() time.Duration { return time.Duration(r.IdleSeconds) * time.Second }
 
 // UUID is that of the machine's domain.
 func (r Record) UUID() string {

@@ -155,7 +155,7 @@ func (d *Domains) Define(ctx context.Context, domain *libvirtxml.Domain) error {
 }
 
 // SetMetadata replaces the element of that namespace in the persistent
-// definition. The running domain keeps the metadata that it started with.
+// definition; an empty one removes it. The running domain keeps the metadata that it started with.
 func (d *Domains) SetMetadata(ctx context.Context, id, namespace, element string) error {
 	return d.setMetadata(ctx, id, namespace, element, rpc.DomainAffectConfig)
 }
@@ -166,9 +166,12 @@ func (d *Domains) SetLiveMetadata(ctx context.Context, id, namespace, element st
 }
 
 func (d *Domains) setMetadata(ctx context.Context, id, namespace, element string, where rpc.DomainModificationImpact) error {
+	var content, prefix rpc.OptString
+	if element != "" {
+		content, prefix = rpc.OptString{element}, rpc.OptString{"virtspace"}
+	}
 	return d.host.call(ctx, "write the domain's metadata", func(l *rpc.Libvirt) error {
-		return l.DomainSetMetadata(domainRef(id), int32(rpc.DomainMetadataElement),
-			rpc.OptString{element}, rpc.OptString{"virtspace"}, rpc.OptString{namespace}, where)
+		return l.DomainSetMetadata(domainRef(id), int32(rpc.DomainMetadataElement), content, prefix, rpc.OptString{namespace}, where)
 	})
 }
 

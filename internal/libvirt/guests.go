@@ -1,18 +1,15 @@
 package libvirt
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/virtspace/virtspace/internal/openssh"
+	"github.com/virtspace/virtspace/internal/sockets"
 )
 
 // Guests has the calls that reach the guests' ports.
@@ -29,23 +26,13 @@ func (g *Guests) Dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // DialFrom is DialGuest from one of the host's ports between first and last.
-func (g *Guests) DialFrom(ctx context.Context, address netip.AddrPort, first, last uint16) (conn net.Conn, err error) {
+func (g *Guests) DialFrom(ctx context.Context, address netip.AddrPort, first, last uint16) (net.Conn, error) {
 	if g.host.transport.jump != nil {
 		return g.host.transport.jump.Run(ctx, netcatFrom(first, last, address.Addr().String(), strconv.Itoa(int(address.Port()))))
 	}
-	count := int(last-first) + 1
-	for _, offset := range rand.Perm(count) {
-		dialer := net.Dialer{Timeout: guestDialTimeout, LocalAddr: &net.TCPAddr{Port: int(first) + offset}, Control: sharePort}
-		if conn, err = dialer.DialContext(ctx, "tcp", address.String()); !errors.Is(err, syscall.EADDRINUSE) && !errors.Is(err, syscall.EADDRNOTAVAIL) {
-			break
-		}
-	}
-	return conn, err
-}
-
-// sharePort lets one port serve a connection to each guest.
-func sharePort(_, _ string, socket syscall.RawConn) (err error) {
-	return cmp.Or(socket.Control(func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) }), err)
+	ctx, cancel := context.WithTimeout(ctx, guestDialTimeout)
+	defer cancel()
+	return sockets.DialFrom(ctx, "tcp", address, first, last)
 }
 
 // netcatFrom is a script that joins its standard streams to a port. ssh cannot choose where a tunnel comes from.

@@ -19,8 +19,8 @@ type Pool struct {
 	Name, UUID, Type, Path string
 	Active, Autostart      bool
 	// Mode is the folder's permissions in octal; it may be empty.
-	Mode      string
-	Available uint64
+	Mode                string
+	Capacity, Available uint64
 	// Volumes is empty unless the pool is active.
 	Volumes []Volume
 }
@@ -82,8 +82,8 @@ func describePool(l *rpc.Libvirt, ref rpc.StoragePool) (*Pool, error) {
 		return nil, err
 	}
 	pool := &Pool{Name: ref.Name, UUID: parsed.UUID, Type: parsed.Type}
-	if parsed.Available != nil {
-		pool.Available = parsed.Available.Value
+	if parsed.Capacity != nil && parsed.Available != nil {
+		pool.Capacity, pool.Available = parsed.Capacity.Value, parsed.Available.Value
 	}
 	if parsed.Target != nil {
 		pool.Path = parsed.Target.Path

@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/netip"
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -76,7 +77,7 @@ func (p *Project) ForUp(ctx context.Context) (*plan.Scope, plan.Findings, error)
 	if err != nil {
 		return nil, found, err
 	}
-	for _, read := range []func(context.Context, *plan.Scope, *plan.Findings) error{p.readHashKeys, p.readNetworks, p.requireFilters, p.readImages, p.readAnswers} {
+	for _, read := range []func(context.Context, *plan.Scope, *plan.Findings) error{p.readHashKeys, p.readNetworks, p.requireFilters, p.readImages, p.readServed, p.readAnswers} {
 		if err := read(ctx, scope, &found); err != nil {
 			return nil, found, err
 		}
@@ -148,6 +149,14 @@ func (p *Project) resolve(value spec.Value) (text string, err error) {
 		}
 	}
 	return text, err
+}
+
+func (p *Project) readServed(ctx context.Context, scope *plan.Scope, found *plan.Findings) error {
+	if slices.ContainsFunc(scope.Existing, func(m *state.Machine) bool { return m.StartsInOrder && !m.Domain.Autostart }) {
+		serving, _ := state.ReadServing(ctx, p.conn.Host) // in doubt, libvirt gets the autostart back
+		found.Served = serving.Runs
+	}
+	return ctx.Err()
 }
 
 func (p *Project) readAnswers(ctx context.Context, scope *plan.Scope, found *plan.Findings) (err error) {

@@ -135,7 +135,8 @@ func (p *planner) planUpdate(setup *Setup) error {
 		setup.Define = true
 		setup.change("definition", "undefined", "defined")
 	}
-	if setup.SetAutostart = have.Domain.Autostart != want.Spec.Autostart; setup.SetAutostart {
+	handedOver := p.found.Served && have.StartsInOrder && want.Record.StartsInOrder
+	if setup.SetAutostart = have.Domain.Autostart != want.Spec.Autostart && !handedOver; setup.SetAutostart {
 		setup.changes = append(setup.changes, AutostartChange(want.Spec.Autostart))
 	}
 	if err := p.planDisks(setup); err != nil {
@@ -201,13 +202,22 @@ func (p *planner) planDefinition(setup *Setup) {
 		waitsFor := ""
 		if disk, live := pluggable[change.Field]; live {
 			change.Effect, setup.Hotplug = layout.EffectLive, append(setup.Hotplug, disk)
-		} else if p.planRefilter(setup, change) {
+		} else if setup.refilter(change) {
 			change.Effect = layout.EffectLive
 		} else if setup.Restart = setup.Restart || p.Restart; !setup.Restart {
 			waitsFor = "--restart"
 		}
 		setup.changes = append(setup.changes, Change{change, waitsFor})
 	}
+}
+
+// refilter gives a running machine other exceptions from the egress filter, and reports whether that is all of the change.
+func (setup *Setup) refilter(change layout.Change) bool {
+	if change.Field != layout.FieldEgress {
+		return false
+	}
+	setup.Refilter = layout.Refiltered(setup.Have.Domain.Live, setup.Want.Domain)
+	return len(setup.Refilter) > 0
 }
 
 // planSavedState covers a guest that `virsh managedsave` put aside. It resumes
@@ -274,6 +284,9 @@ func Summarize(m *layout.Machine) string {
 		if nic.IP.IsValid() {
 			parts = append(parts, nic.IP.String())
 		}
+	}
+	if ports := m.Record.Ports; len(ports) > 0 {
+		parts = append(parts, "ports "+layout.PortsText(ports))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -14,14 +14,6 @@ var ErrOutdated = fault.Refused(errors.New("the standby VM is not what the job w
 
 func (s *Scope) reuses() bool { return s.Job != nil && s.Job.Reuse }
 
-// planRefilter gives a running machine the job's own exceptions from the egress filter.
-func (p *planner) planRefilter(setup *Setup, change layout.Change) bool {
-	if p.reuses() && change.Field == layout.FieldEgress {
-		setup.Refilter = layout.Refiltered(setup.Have.Domain.Live, setup.Want.Domain)
-	}
-	return change.Field == layout.FieldEgress && len(setup.Refilter) > 0
-}
-
 // outdated reports that a new machine would differ from this one in more than what a running guest can be told.
 func (p *planner) outdated(setup *Setup) bool {
 	if setup.Create || setup.Want.Unchangeable || setup.Have.Domain.State != libvirt.Running || setup.Have.Phase != layout.PhaseComplete {

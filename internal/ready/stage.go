@@ -27,6 +27,9 @@ const (
 	StageInstalled = "installed"
 )
 
+// StageUnknown is a guest whose agent gives an answer that is of no use.
+const StageUnknown = "unknown"
+
 // StageIncomplete is a workspace that a command is still working on, or was interrupted on.
 const StageIncomplete = "incomplete"
 

@@ -41,15 +41,18 @@ type Status struct {
 	IP      string   `json:"ip"`
 	MAC     string   `json:"mac"`
 	// Pending names the changed fields that wait for a restart.
-	Pending     []string    `json:"pending"`
-	Image       string      `json:"image"`
-	User        string      `json:"user"`
-	CPUs        uint        `json:"cpus"`
-	MemoryBytes uint64      `json:"memory_bytes"`
-	Autostart   bool        `json:"autostart"`
-	Hostname    string      `json:"hostname,omitempty"`
-	Interfaces  []Interface `json:"interfaces,omitempty"`
-	Hardware    *Hardware   `json:"hardware,omitempty"`
+	Pending     []string `json:"pending"`
+	Image       string   `json:"image"`
+	User        string   `json:"user"`
+	CPUs        uint     `json:"cpus"`
+	MemoryBytes uint64   `json:"memory_bytes"`
+	Autostart   bool     `json:"autostart"`
+	Ports       []Port   `json:"ports"`
+	// Asleep says that idle_stop has stopped it.
+	Asleep     bool        `json:"asleep,omitempty"`
+	Hostname   string      `json:"hostname,omitempty"`
+	Interfaces []Interface `json:"interfaces,omitempty"`
+	Hardware   *Hardware   `json:"hardware,omitempty"`
 }
 
 // List describes a project's workspaces, or those named. It asks each running guest.
@@ -88,31 +91,43 @@ func Names(ctx context.Context, host *libvirt.Host, project state.Project) ([]st
 }
 
 func describeAll(ctx context.Context, host *libvirt.Host, machines []*state.Machine) ([]Status, error) {
+	serving, err := ServingOf(ctx, host, machines...)
+	if err != nil {
+		return nil, err
+	}
 	statuses := make([]Status, len(machines))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, m := range machines {
 		group.Go(func() (err error) {
 			statuses[i], _, err = Describe(ctx, host, m)
+			statuses[i].Ports = PortsOf(m, serving)
 			return err
 		})
 	}
 	return statuses, group.Wait()
 }
 
-// Describe asks the agent of a machine that runs. answer is nil if that gave none.
-func Describe(ctx context.Context, host *libvirt.Host, m *state.Machine) (status Status, answer *protocol.Status, err error) {
+// Outline has what a machine's domain tells by itself. Its ports count as closed.
+func Outline(m *state.Machine) Status {
 	definition := m.Current()
-	status = Status{
+	status := Status{
 		Name: m.Name, Project: m.Project, Domain: definition.Name, Group: m.Group, State: string(m.Domain.State),
 		MAC: m.PrimaryNIC().MAC, Pending: []string{}, Image: m.Build.Image.Source, User: m.User,
-		CPUs: definition.VCPU.Value, MemoryBytes: uint64(layout.MemoryOf(definition)), Autostart: m.Domain.Autostart,
+		CPUs: definition.VCPU.Value, MemoryBytes: uint64(layout.MemoryOf(definition)), Autostart: m.Autostarts(),
+		IP: state.AddressText(m.Address(nil)), Ports: PortsOf(m, state.Serving{}), Asleep: m.Asleep(),
 	}
 	for _, change := range m.Pending() {
 		status.Pending = append(status.Pending, change.Field)
 	}
 	if m.Phase != layout.PhaseComplete {
 		status.Stage, status.Detail = StageIncomplete, string(m.Phase)
-	} else if m.Domain.State == libvirt.Running {
+	}
+	return status
+}
+
+// Describe adds what the agent of a machine that runs says. answer is nil if that gave none.
+func Describe(ctx context.Context, host *libvirt.Host, m *state.Machine) (status Status, answer *protocol.Status, err error) {
+	if status = Outline(m); m.Phase == layout.PhaseComplete && m.Domain.State == libvirt.Running {
 		if answer, err = askStage(ctx, host, m, &status); err != nil {
 			return status, nil, err
 		}
@@ -131,7 +146,7 @@ func askStage(ctx context.Context, host *libvirt.Host, m *state.Machine, status 
 	case errors.Is(err, libvirt.ErrDisconnected) || ctx.Err() != nil:
 		return nil, err
 	case err != nil && !errors.Is(err, client.ErrSilent):
-		status.Stage, status.Detail = "unknown", err.Error()
+		status.Stage, status.Detail = StageUnknown, err.Error()
 	case answer == nil:
 		if m.Build.Kind.Installs() && installed(ctx, host, m) {
 			status.Stage = StageInstalled

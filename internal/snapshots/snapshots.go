@@ -39,7 +39,7 @@ func List(ctx context.Context, host *libvirt.Host, project state.Project, names 
 	}
 	all := []Snapshot{}
 	for _, m := range machines {
-		snapshots, err := snapshotsOf(ctx, host, m)
+		snapshots, err := Of(ctx, host, m)
 		if err != nil {
 			return nil, err
 		}
@@ -48,9 +48,10 @@ func List(ctx context.Context, host *libvirt.Host, project state.Project, names 
 	return all, nil
 }
 
-func snapshotsOf(ctx context.Context, host *libvirt.Host, m *state.Machine) ([]Snapshot, error) {
+// Of lists one machine's, oldest first.
+func Of(ctx context.Context, host *libvirt.Host, m *state.Machine) ([]Snapshot, error) {
 	found, err := host.Snapshots.List(ctx, m.UUID())
-	var snapshots []Snapshot
+	snapshots := []Snapshot{}
 	for _, snapshot := range found {
 		seconds, _ := strconv.ParseInt(snapshot.CreationTime, 10, 64) // libvirt writes it
 		running := snapshot.State == "running" || snapshot.State == "paused"

@@ -66,6 +66,14 @@ func (m *Machine) Disposable() bool {
 	return m.Phase == layout.PhaseDeleting && m.rootGone && !m.IsAdopted() || m.Phase == layout.PhaseWarming || m.Phase == layout.PhaseCreating && !m.Active()
 }
 
+// Autostarts is true also where `virtspace serve` has taken that over from libvirt.
+func (m *Machine) Autostarts() bool { return m.Domain.Autostart || m.StartsInOrder }
+
+// Asleep reports that idle_stop has stopped it, so that a connection to one of its ports starts it.
+func (m *Machine) Asleep() bool {
+	return m.IdleSeconds > 0 && !m.Stopped && m.Domain.State != libvirt.Running && layout.SignAsleep.In(m.Domain.Config) != ""
+}
+
 // RequireWhole fails for a machine that a command has not finished with.
 func (m *Machine) RequireWhole() error {
 	if m.Phase == layout.PhaseComplete {

@@ -27,6 +27,8 @@ var workspaceRefusals = []refusal[spec.Workspace]{
 	{"warm", "the provider cannot restore saved memory", func(w spec.Workspace) bool { return w.Warm != spec.WarmOff && w.Standby == 0 }},
 	{"standby", "jobs do not go through the engine", func(w spec.Workspace) bool { return w.Standby > 0 }},
 	{"ttl", "only the engine may remove what its state holds", func(w spec.Workspace) bool { return w.TTL != 0 }},
+	{"ports", "the provider restarts a machine for each change of its metadata", func(w spec.Workspace) bool { return len(w.Ports) > 0 }},
+	{"idle_stop", "the engine would take a stopped machine for drift", func(w spec.Workspace) bool { return w.IdleStop != 0 }},
 	{"adopted", "the engine manages only what it has made", func(w spec.Workspace) bool { return w.Adopted }},
 	{"running", "an export starts all workspaces, or with --no-start none", func(w spec.Workspace) bool { return w.Stopped }},
 	{"renamed_from", cannotRename, func(w spec.Workspace) bool { return w.RenamedFrom != "" }},

@@ -2,6 +2,8 @@ package harness
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,4 +47,25 @@ func SecondHost(t testing.TB) *Host {
 func (h *Host) Virsh(args ...string) string {
 	h.t.Helper()
 	return Virsh(h.t, append([]string{"--connect", h.URI}, args...)...)
+}
+
+// RemoteURI passes TCP on to the lab's daemon, so that the client cannot know that it is on the host.
+func RemoteURI(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	pass := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		to.Close()
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			if daemon, err := net.Dial("unix", "/run/libvirt/libvirt-sock"); err == nil {
+				go pass(client, daemon)
+				go pass(daemon, client)
+			}
+		}
+	}()
+	return "qemu+tcp://" + listener.Addr().String() + "/system"
 }

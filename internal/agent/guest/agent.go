@@ -7,6 +7,7 @@ import (
 	"errors"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
@@ -46,8 +47,10 @@ type agent struct {
 	script   *scriptRunner
 	freezer  *freezer
 	shells   *shells
-	inbox    inbox
-	start    func() // reads the settings for the first time; others wait for that
+	// shellUsed is when the host last spoke to one of those, in Unix milliseconds.
+	shellUsed atomic.Int64
+	inbox     inbox
+	start     func() // reads the settings for the first time; others wait for that
 	// hostReady is closed once the host has set the clock, or asked a clone to read its settings.
 	hostReady     chan struct{}
 	noteHostReady func()

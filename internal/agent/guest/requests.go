@@ -33,6 +33,7 @@ func (a *agent) serveRequest(waiting context.Context, request protocol.Request) 
 		page.BootID = a.bootID
 		return protocol.Response{Logs: &page}
 	case protocol.OpShell:
+		a.shellUsed.Store(time.Now().UnixMilli())
 		output, err := a.shells.exchange(waiting, request, a.bootID)
 		if err != nil {
 			return protocol.Response{Error: err.Error()}
@@ -60,10 +61,10 @@ func (a *agent) serveRequest(waiting context.Context, request protocol.Request) 
 	if err != nil {
 		return protocol.Response{Error: err.Error()}
 	}
-	return a.answer(request.Challenge)
+	return a.answer(request)
 }
 
-func (a *agent) answer(challenge string) protocol.Response {
+func (a *agent) answer(request protocol.Request) protocol.Response {
 	// The stage is read first, so that keys and addresses are at least as new as it is.
 	status, settings := a.progress.snapshot()
 	if status.Stage == protocol.StageReady && settings.User != "" {
@@ -83,9 +84,12 @@ func (a *agent) answer(challenge string) protocol.Response {
 	if status.Stage == protocol.StageSealed {
 		status.UsedBytes = a.machine.storage.usedBytes()
 	}
+	if request.Quiet {
+		status.QuietMillis = new(a.quietMillis())
+	}
 	response := protocol.Response{Status: new(shortenToBudget(status))}
-	if challenge != "" && settings.Token != "" {
-		response.Proof = protocol.Prove(settings.Token, challenge, a.machine.text(domainUUIDFile), status)
+	if request.Challenge != "" && settings.Token != "" {
+		response.Proof = protocol.Prove(settings.Token, request.Challenge, a.machine.text(domainUUIDFile), status)
 	}
 	return response
 }

@@ -63,6 +63,8 @@ type Request struct {
 	Shell   *ShellInput `json:"shell,omitempty"`
 	// Challenge asks for a Proof with the Status.
 	Challenge string `json:"challenge,omitempty"`
+	// Quiet asks for Status.QuietMillis.
+	Quiet bool `json:"quiet,omitempty"`
 }
 
 // Response answers the request whose ID is in ReplyTo.
@@ -123,6 +125,9 @@ type Status struct {
 	Hardware *Hardware `json:"hardware,omitempty"`
 	// UsedBytes is set in StageSealed: what the mounted file systems of the disk hold. Older agents leave it out.
 	UsedBytes uint64 `json:"used_bytes,omitempty"`
+	// QuietMillis is the time since the guest last had a connection from outside or input on a
+	// terminal, up to the minute that it can tell. Older agents leave it out.
+	QuietMillis *int64 `json:"quiet_ms,omitempty"`
 }
 
 // Failure is set in StageFailed.

@@ -52,6 +52,10 @@ func checkTemplate(template *api.WorkspaceTemplate, machine *spec.Workspace) err
 	switch {
 	case machine.Agent.Disabled:
 		return errors.New("spec.workspace.agent.enabled: only the agent can say that a Workspace is Ready: remove this key")
+	case len(machine.Ports) > 0:
+		return errors.New("spec.workspace.ports: every claim on a host would want the same port: remove this key")
+	case machine.IdleStop > 0:
+		return errors.New("spec.workspace.idle_stop: the controller would start the VM again: remove this key")
 	case slices.ContainsFunc(machine.NICs, func(nic spec.NIC) bool { return nic.IP.IsValid() || nic.MAC != "" }):
 		return errors.New("spec.workspace.nics: every claim would have the same ip or mac: remove it")
 	}

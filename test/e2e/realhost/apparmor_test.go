@@ -23,6 +23,7 @@ func TestAHostWithAppArmor(t *testing.T) {
 	})
 	h.step("refusals", refusals)
 	h.step("read-only mount", readOnlyMount)
+	h.step("service", service)
 	h.step("first run", firstRun)
 	h.step("confinement", func(h host) {
 		h.ok("virsh dominfo lab.dev", "apparmor", "(enforcing)")
@@ -39,6 +40,22 @@ func TestAHostWithAppArmor(t *testing.T) {
 		h.run("sudo systemctl stop libvirtd.service 'libvirtd*.socket'; virtspace ls --all").Fails(h.t, "enable --now libvirtd")
 	})
 	h.run("sudo journalctl --dmesg").OK(t, "apparmor=").Lacks(t, `apparmor="DENIED"`)
+}
+
+// service starts no guest, since a boot takes minutes here.
+func service(h host) {
+	h.ok("sudo systemd-sysusers && sudo systemctl enable --now virtspace")
+	harness.Eventually(h.t, "the service has its link", func() bool { return h.run("sudo test -s /run/virtspace/link").Status == 0 })
+	h.writeManifest("workspaces: {dev: {image: ./tiny.qcow2, @small@, ports: ['80:80'], ttl: 30s}}")
+	h.ok("virtspace up --no-start", "port 127.0.0.1:80 is open")
+	h.ok(`python3 -c 'import sys, urllib.request as u; print(u.build_opener(u.HTTPCookieProcessor()).open(sys.stdin.read().strip()).read())' <<LINK
+$(sudo cat /run/virtspace/link)
+LINK`, "Workspaces")
+	harness.Eventually(h.t, "the lease has ended", func() bool {
+		return h.ok("virsh list --all --name; virsh net-list --all --name | grep lab || true") == ""
+	})
+	h.run("sudo systemctl disable --now virtspace; rm virtspace.yaml; sudo journalctl -u virtspace").OK(h.t, "removing workspace lab.dev").Lacks(h.t, "token", "warning", "Failed")
+	h.nothingLeft()
 }
 
 // refusals only plans, so nothing is started.

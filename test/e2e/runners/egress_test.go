@@ -4,7 +4,6 @@ package runners
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os/exec"
@@ -120,7 +119,7 @@ func TestInternetOnlyKeepsGuestsOffTheHostAndTheLAN(t *testing.T) {
 	track("0")
 	harness.Equal(t, "whether port 22 leads past a filter that counts on tracking", fromPort22(t, p, "job-0", ports[0]), true)
 	p.Write(fmt.Sprintf("network: {egress: internet-only, allow: [192.168.77.0/24, '198.51.100.1:%d']}\n", ports[1]) + workspaces)
-	p.OK("-c", remoteURI(t), "up", "--restart", "job-0").OK(t, "network.egress")
+	p.OK("-c", harness.RemoteURI(t), "up", "--restart", "job-0").OK(t, "network.egress")
 	harness.Equal(t, "what the guest reached", p.Shell("job-0", attempts(ports)), "1-internet 2-peer 3-lan 8-other-service")
 	harness.Equal(t, "whether port 22 leads to the host", fromPort22(t, p, "job-0", ports[0]), false)
 	p.WriteFile("ssh_config", p.OK("ssh-config", "job-0").Stdout)
@@ -130,27 +129,6 @@ func TestInternetOnlyKeepsGuestsOffTheHostAndTheLAN(t *testing.T) {
 	p.Write(workspaces)
 	p.OK("up", "--restart", "job-0").OK(t, "network.egress")
 	harness.Equal(t, "what the guest reached", p.Shell("job-0", attempts(ports)), "1-internet 2-peer "+allReached)
-}
-
-// remoteURI passes TCP on to the lab's daemon, so that the client cannot know that it is on the host.
-func remoteURI(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	harness.Must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	pass := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		to.Close()
-	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			if daemon, err := net.Dial("unix", "/run/libvirt/libvirt-sock"); err == nil {
-				go pass(client, daemon)
-				go pass(daemon, client)
-			}
-		}
-	}()
-	return "qemu+tcp://" + listener.Addr().String() + "/system"
 }
 
 func TestJobsAreFilteredUnlessToldOtherwise(t *testing.T) {

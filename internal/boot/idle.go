@@ -1,0 +1,54 @@
+package boot
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/virtspace/virtspace/internal/deadline"
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
+	"github.com/virtspace/virtspace/internal/lock"
+	"github.com/virtspace/virtspace/internal/state"
+)
+
+// PutToSleep shuts a machine down so that a connection to one of its ports starts it again.
+func PutToSleep(ctx context.Context, host *libvirt.Host, m *state.Machine) error {
+	return lock.With(ctx, host, state.ProjectLock(m.Project), func(ctx context.Context) error {
+		m, err := state.Reload(ctx, host, m)
+		if err != nil || m.IdleSeconds == 0 || m.Domain.State != libvirt.Running || m.Phase != layout.PhaseComplete {
+			return err
+		}
+		if err := host.Domains.SetMetadata(ctx, m.UUID(), string(layout.SignAsleep), layout.SignElement(time.Now())); err != nil {
+			return err
+		}
+		if err = ShutDownAll(ctx, host, []*state.Machine{m}, Options{}, ""); errors.Is(err, ErrStillRunning) {
+			err = errors.Join(err, host.Domains.SetMetadata(ctx, m.UUID(), string(layout.SignAsleep), ""))
+		}
+		return err
+	})
+}
+
+// endSleep keeps connections from starting a machine that somebody has started or stopped since.
+func endSleep(ctx context.Context, host *libvirt.Host, m *state.Machine) error {
+	if layout.SignAsleep.In(m.Domain.Config) == "" {
+		return nil
+	}
+	return host.Domains.SetMetadata(ctx, m.UUID(), string(layout.SignAsleep), "")
+}
+
+// drain has `virtspace serve` send a running machine no new connections, and gives the last ones a moment. undo is for a guest that runs on.
+func drain(ctx context.Context, host *libvirt.Host, m *state.Machine) (undo func(), err error) {
+	if len(m.Ports) == 0 {
+		return func() {}, nil
+	}
+	undo = func() {
+		ctx, cancel := deadline.ForCleanup(ctx)
+		defer cancel()
+		_ = host.Domains.SetLiveMetadata(ctx, m.UUID(), string(layout.SignLeaving), "") // it also loses its effect with time
+	}
+	if err := host.Domains.SetLiveMetadata(ctx, m.UUID(), string(layout.SignLeaving), layout.SignElement(time.Now())); err != nil {
+		return undo, err
+	}
+	return undo, deadline.Sleep(ctx, 2*time.Second)
+}

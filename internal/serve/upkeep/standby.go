@@ -1,0 +1,80 @@
+package upkeep
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/virtspace/virtspace/internal/connection"
+	"github.com/virtspace/virtspace/internal/jobs"
+	"github.com/virtspace/virtspace/internal/progress"
+	"github.com/virtspace/virtspace/internal/serve/watch"
+)
+
+const (
+	// stockEvery is also how long a stock must have stood still. Until then a job's own refill, or a drain, may be at work.
+	stockEvery = 10 * time.Second
+	stockAgain = 5 * time.Minute
+)
+
+// stocks refills those that have a VM on the host, in any state. A drained one has none.
+type stocks struct {
+	conn    *connection.Conn
+	options jobs.Options
+	// before is what the last round saw.
+	before map[jobs.Stock]string
+
+	mu      sync.Mutex
+	checked map[jobs.Stock]check
+}
+
+// check is a stock as it was when it was last topped up.
+type check struct {
+	content string
+	at      time.Time
+}
+
+// contents has a text for each stock, which changes when one of its VMs does.
+func contents(view *watch.View) map[jobs.Stock]string {
+	all := map[jobs.Stock]string{}
+	for _, m := range view.Machines {
+		if stock, ok := jobs.StockOf(m.Machine); ok {
+			all[stock] += fmt.Sprint(m.ID, m.StandsBy(), m.Phase)
+		}
+	}
+	return all
+}
+
+// awaitsRefill reports a stock that has not been looked at since this process began.
+func (s *stocks) awaitsRefill(view *watch.View) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.checked == nil && len(contents(view)) > 0
+}
+
+func (s *stocks) refill(ctx context.Context, view *watch.View) {
+	now, first := contents(view), s.before == nil
+	s.mu.Lock()
+	checked := maps.Clone(s.checked)
+	s.mu.Unlock()
+	if first {
+		checked = map[jobs.Stock]check{}
+	}
+	maps.DeleteFunc(checked, func(stock jobs.Stock, _ check) bool { return now[stock] == "" })
+	for stock, content := range now {
+		if last := checked[stock]; !first && content != s.before[stock] || content == last.content && time.Since(last.at) < stockAgain {
+			continue
+		}
+		made, err := stock.TopUp(progress.Muted(ctx), s.conn, s.options)
+		if made > 0 {
+			progress.Note(ctx, fmt.Sprintf("made standby VMs for %s.%s: %d", stock.Project, stock.Workspace, made))
+		}
+		warn(ctx, "refilling the standby VMs of "+stock.Project+"."+stock.Workspace, err)
+		checked[stock] = check{content, time.Now()}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.before, s.checked = now, checked
+}
