@@ -51,7 +51,16 @@ func ListStandby(ctx context.Context, c *connection.Conn, project state.Project)
 
 // DrainStandby removes a project's standby VMs, or those of all if its name is empty. names limits that to some workspaces.
 func DrainStandby(ctx context.Context, c *connection.Conn, project state.Project, names []string) (removed int, err error) {
-	prefix := prefixOf(project)
+	removed, err = drainOnce(ctx, c, prefixOf(project), names)
+	if removed == 0 || err != nil {
+		return removed, err
+	}
+	// `virtspace serve` may have taken a stock that was half gone for one to top up.
+	more, err := drainOnce(ctx, c, prefixOf(project), names)
+	return removed + more, err
+}
+
+func drainOnce(ctx context.Context, c *connection.Conn, prefix string, names []string) (removed int, err error) {
 	if err := callOffFills(ctx, c, prefix); err != nil {
 		return 0, err
 	}

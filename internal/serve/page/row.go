@@ -37,10 +37,10 @@ type portLink struct {
 	Open bool
 }
 
-// graph is a line in a box of watch.Readings by graphHeight.
+// graph is a line in a box of graphWidth by graphHeight.
 type graph struct{ Text, Line, Area string }
 
-const graphHeight = 20
+const graphWidth, graphHeight = 60, 20
 
 // viewer is what a row depends on, apart from its machine.
 type viewer struct {
@@ -140,13 +140,13 @@ func memoryShare(u inspect.Usage) float64 {
 	return min(float64(u.ResidentBytes)/float64(max(u.MemoryBytes, 1)), 1)
 }
 
-// graphOf puts the newest reading at the right edge.
+// graphOf spreads the readings over the box's width.
 func graphOf(usage []inspect.Usage, share func(inspect.Usage) float64, text string) graph {
-	first := watch.Readings - len(usage) + 1
-	points := make([]string, len(usage))
-	for i, reading := range usage {
-		points[i] = fmt.Sprintf("%d,%.1f", first+i, graphHeight-1-(graphHeight-2)*share(reading))
+	points := make([]string, max(len(usage), 2))
+	for i := range points {
+		x := graphWidth * float64(i) / float64(len(points)-1)
+		points[i] = fmt.Sprintf("%.1f,%.1f", x, graphHeight-1-(graphHeight-2)*share(usage[min(i, len(usage)-1)]))
 	}
 	line := strings.Join(points, " ")
-	return graph{text, line, fmt.Sprintf("%d,%d %s %d,%[2]d", first, graphHeight, line, watch.Readings)}
+	return graph{text, line, fmt.Sprintf("0,%d %s %d,%[1]d", graphHeight, line, graphWidth)}
 }

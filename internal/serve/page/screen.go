@@ -12,8 +12,8 @@ import (
 )
 
 func (s *Site) showScreen(w http.ResponseWriter, r *http.Request, m watch.Machine) {
-	picture, mediaType, err := s.conn.Host.Domains.Screenshot(r.Context(), m.UUID())
-	if err == nil && mediaType != "image/png" {
+	picture, err := s.conn.Host.Domains.Screenshot(r.Context(), m.UUID())
+	if err == nil && bytes.HasPrefix(picture, []byte("P6")) {
 		picture, err = pngOfPPM(picture)
 	}
 	if err != nil {

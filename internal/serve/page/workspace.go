@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"time"
 
@@ -97,7 +98,7 @@ func (p *workspacePage) add(info *inspect.Info) {
 			p.Facts = append(p.Facts, fact{name, text})
 		}
 	}
-	tell("Image", cmp.Or(info.Image, info.Kind))
+	tell("Image", path.Base(cmp.Or(info.Image, info.Kind)))
 	tell("Shape", fmt.Sprintf("%d vCPU, %s, %s, %s, %s", info.CPUs, spec.Size(info.MemoryBytes).Rounded(), info.Arch, info.Firmware, info.Accel))
 	for _, nic := range info.NICs {
 		tell("Address", fmt.Sprintf("%s on %s (%s)", cmp.Or(strings.Join(nic.Addresses, ", "), "none"), cmp.Or(nic.Network, "the host"), nic.MAC))

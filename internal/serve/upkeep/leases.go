@@ -29,11 +29,7 @@ type leases struct {
 func (l *leases) end(ctx context.Context, view *watch.View) {
 	now := time.Now()
 	expired := slices.ContainsFunc(view.Machines, func(m watch.Machine) bool { return m.Expired(now) })
-	if since := now.Sub(l.last); since < reapAgain || !expired && since < reapEvery {
-		return
-	}
-	// After the host's reboot, its stopped standby VMs are all that tells which stocks there were.
-	if expired && l.stocks.awaitsRefill(view) {
+	if since := now.Sub(l.last); since < reapAgain || !expired && since < reapEvery || l.stocks.awaitsRefill(view, now) {
 		return
 	}
 	warn(ctx, "ending leases", converge.Reap(progress.Muted(ctx), l.conn, func(reaping *plan.Plan) error {

@@ -47,11 +47,18 @@ func contents(view *watch.View) map[jobs.Stock]string {
 	return all
 }
 
-// awaitsRefill reports a stock that has not been looked at since this process began.
-func (s *stocks) awaitsRefill(view *watch.View) bool {
+// awaitsRefill reports a stock that has yet to be topped up, and that only its expired VMs still tell of, as after the host's reboot.
+func (s *stocks) awaitsRefill(view *watch.View, now time.Time) bool {
+	ending := contents(view)
+	for _, m := range view.Machines {
+		if stock, ok := jobs.StockOf(m.Machine); ok && !m.Expired(now) {
+			delete(ending, stock)
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.checked == nil && len(contents(view)) > 0
+	maps.DeleteFunc(ending, func(stock jobs.Stock, content string) bool { return s.checked[stock].content == content })
+	return len(ending) > 0
 }
 
 func (s *stocks) refill(ctx context.Context, view *watch.View) {

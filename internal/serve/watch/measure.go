@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// Readings is how many are kept of each machine, ReadingEvery apart.
-	Readings     = 60
-	ReadingEvery = 3 * time.Second
+	// readings is how many are kept of each machine, readingEvery apart.
+	readings     = 60
+	readingEvery = 3 * time.Second
 	// poolsEvery is longer, since libvirt counts a pool's space only by looking at each of its files.
 	poolsEvery = time.Minute
 )
@@ -43,13 +43,13 @@ func (w *Watcher) measure(ctx context.Context) {
 			w.next.Host = shared
 			for id, e := range w.entries {
 				if before[id].CPUNanoseconds > 0 && counters[id].CPUNanoseconds > 0 && e.Active() {
-					kept := e.Usage[max(0, len(e.Usage)-Readings+1):]
+					kept := e.Usage[max(0, len(e.Usage)-readings+1):]
 					e.Usage = append(slices.Clip(kept), inspect.UsageOf(e.Machine.Machine, before[id], counters[id], counted.Sub(then)))
 				}
 			}
 			return true
 		})
-		if deadline.Sleep(ctx, ReadingEvery) != nil {
+		if deadline.Sleep(ctx, readingEvery) != nil {
 			return
 		}
 	}

@@ -102,7 +102,7 @@ workspaces:
 	harness.Equal(t, "it has not been reloaded", b.value("window.first"), "true")
 	harness.Equal(t, "the page holds the secret", strings.Contains(b.value("document.documentElement.outerHTML"), secret), false)
 	harness.Eventually(t, "the screen shows", func() bool { return b.value("document.getElementById('screen').naturalWidth > 100") == "true" })
-	b.await("#disks", "root")
+	b.await("#disks", "MiB of 256MiB")
 	b.checkLooks("workspace")
 }
 

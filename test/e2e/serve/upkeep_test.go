@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -101,7 +102,7 @@ workspaces:
 	harness.Must(t, os.Chmod(p.WriteFile("bin/systemctl", "#!/bin/sh\ncat "+system+"\n"), 0o755))
 	p.Env = []string{"PATH=" + filepath.Dir(system) + ":" + os.Getenv("PATH")}
 	byLibvirt := func() string {
-		return strings.Join(strings.Fields(harness.Virsh(t, "list", "--all", "--autostart", "--name")), " ")
+		return strings.Join(slices.Sorted(strings.FieldsSeq(harness.Virsh(t, "list", "--all", "--autostart", "--name"))), " ")
 	}
 	serveWithHost := func() server {
 		serve := start(t, p, "serve", "--with-host")
