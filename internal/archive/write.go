@@ -38,7 +38,7 @@ func (c *counter) Write(data []byte) (int, error) {
 func NewWriter(out io.Writer, index Index) (w *Writer, err error) {
 	index.Version = Version
 	w = &Writer{index: index, out: &counter{Writer: out}}
-	const window, mostWorkers = 1 << 20, 4 // these two bound its memory
+	const window, mostWorkers = 256 << 10, 4 // these two bound its memory
 	w.packer, err = zstd.NewWriter(w.out, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(window),
 		zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), mostWorkers)))
 	if err != nil {

@@ -10,9 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/virtspace/virtspace/internal/ready"
 	"github.com/virtspace/virtspace/internal/serve/watch"
-	"github.com/virtspace/virtspace/internal/state"
 	"github.com/virtspace/virtspace/spec"
 )
 
@@ -66,25 +64,20 @@ func tallied(tally []count, r row) []count {
 	return tally
 }
 
-func (s *Site) viewer(r *http.Request, machines ...watch.Machine) viewer {
-	v := viewer{root: s.gate.root, host: (&url.URL{Host: r.Host}).Hostname(), now: time.Now()}
+func (s *Site) viewer(r *http.Request, view *watch.View) viewer {
+	v := viewer{root: s.gate.root, host: (&url.URL{Host: r.Host}).Hostname(), serving: view.Host.Serving, now: time.Now()}
 	if s.conn.Host.Local() {
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 		v.near = peer.Addr().IsLoopback()
 	} else if uri, err := url.Parse(s.conn.Config.URI); err == nil {
 		v.host = uri.Hostname()
 	}
-	var all []*state.Machine
-	for _, m := range machines {
-		all = append(all, m.Machine)
-	}
-	v.serving, _ = ready.ServingOf(r.Context(), s.conn.Host, all...) // the page says so if libvirt is gone
 	return v
 }
 
 func (s *Site) showOverview(w http.ResponseWriter, r *http.Request) {
 	view := s.watcher.View()
-	page := newOverview(view, r.URL.Query().Get("q"), s.viewer(r, view.Machines...), func(m watch.Machine) func(string) string { return s.secrets.hider(r.Context(), m.Machine) })
+	page := newOverview(view, r.URL.Query().Get("q"), s.viewer(r, view), func(m watch.Machine) func(string) string { return s.secrets.hider(r.Context(), m.Machine) })
 	page.frame = s.frame(view, "Workspaces")
 	render(w, http.StatusOK, "overview", page)
 }

@@ -44,10 +44,10 @@ type snapshot struct {
 }
 
 func (s *Site) showWorkspace(w http.ResponseWriter, r *http.Request, m watch.Machine) {
-	ctx := r.Context()
+	ctx, view := r.Context(), s.watcher.View()
 	hide := s.secrets.hider(ctx, m.Machine)
 	page := workspacePage{
-		frame: s.frame(s.watcher.View(), m.Name), row: s.viewer(r, m).row(m, hide), Project: m.Project, Manager: managerOf(m),
+		frame: s.frame(view, m.Name), row: s.viewer(r, view).row(m, hide), Project: m.Project, Manager: managerOf(m),
 		Running: m.Domain.State == libvirt.Running, Active: m.Active(), Log: m.Build.Agent, Task: s.tasks.of(m.UUID()),
 	}
 	if page.Task != nil && page.Task.Problem != "" {

@@ -87,10 +87,8 @@ func (e *entry) wantsAsking(now time.Time) bool {
 func (e *entry) answered(said ready.Status, now time.Time) (took time.Duration) {
 	e.show(said)
 	silent := slices.Contains([]string{ready.StageBooting, ready.StageUnknown}, said.Stage)
-	if withoutAgent := !e.Build.Agent; said.Ready || withoutAgent || !silent {
-		e.Serves = said.Ready || withoutAgent
-	}
-	if said.Ready && now.Sub(e.leavingSince) > leavingLasts {
+	works := said.Ready || !e.Build.Agent
+	if e.Serves = works || e.Serves && silent; works && now.Sub(e.leavingSince) > leavingLasts {
 		e.Leaving = false
 	}
 	if said.Ready && !e.booted.IsZero() {

@@ -9,6 +9,7 @@ import (
 	"github.com/virtspace/virtspace/internal/inspect"
 	"github.com/virtspace/virtspace/internal/jobs"
 	"github.com/virtspace/virtspace/internal/libvirt"
+	"github.com/virtspace/virtspace/internal/state"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 	poolsEvery = time.Minute
 )
 
-// measure keeps what it last had of whatever libvirt does not tell.
+// measure reads what has no events. The follower reports it if libvirt is gone.
 func (w *Watcher) measure(ctx context.Context) {
 	var counters map[string]libvirt.Counters
 	var counted, poolsRead time.Time
@@ -31,6 +32,9 @@ func (w *Watcher) measure(ctx context.Context) {
 			shared.Memory, shared.FreeMemory = total, free
 		}
 		shared.WaitingJobs, _ = jobs.Waiting(ctx, host) // a host without a queue has none
+		if slices.ContainsFunc(view.Machines, func(m Machine) bool { return len(m.Ports) > 0 }) {
+			shared.Serving, _ = state.ReadServing(ctx, host) // no port counts as open then
+		}
 		if wanted := w.poolNames(view); time.Since(poolsRead) > poolsEvery || !slices.Equal(wanted, poolsWanted) {
 			if pools, err := readPools(ctx, host, wanted); err == nil {
 				shared.Pools, poolsRead, poolsWanted = pools, time.Now(), wanted

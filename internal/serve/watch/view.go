@@ -41,6 +41,8 @@ type Host struct {
 	// Pools are those that virtspace uses, without their volumes.
 	Pools       []libvirt.Pool
 	WaitingJobs int
+	// Serving is read only while a machine has ports.
+	Serving state.Serving
 }
 
 // Find is false if the project has no machine of that name.

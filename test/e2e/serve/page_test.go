@@ -37,9 +37,10 @@ workspaces:
 	b.await("#project-shop summary", "2 ready")
 	b.await("#host", "Pool virtspace")
 	b.await("#project-shop .graph", "MiB")
+	b.await("a.port", "8080 → 8000")
 	curl(t, b.value("document.querySelector('a.port').href")).OK(t, "web-")
 	harness.Equal(t, "it has not been reloaded", b.value("window.first"), "true")
-	requireCookieStaysHome(t, b)
+	requireCookieStaysHome(b)
 
 	followAFailingScript(t, b)
 	b.choose(".brand")
@@ -71,7 +72,7 @@ workspaces:
 }
 
 // requireCookieStaysHome visits another port of the same host, as a guest's web server is.
-func requireCookieStaysHome(t *testing.T, b browser) {
+func requireCookieStaysHome(b browser) {
 	home := b.value("location.href")
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "it got [%s%s]", r.Header.Get("Cookie"), r.Referer())
