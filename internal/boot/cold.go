@@ -93,5 +93,5 @@ func powerOn(ctx context.Context, host *libvirt.Host, m *state.Machine) (resumed
 	if err := host.Power.Start(ctx, m.UUID()); err != nil {
 		return false, err
 	}
-	return resumed, endSleep(ctx, host, m)
+	return resumed, EndSleep(ctx, host, m)
 }

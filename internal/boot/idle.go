@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/deadline"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
@@ -29,8 +30,30 @@ func PutToSleep(ctx context.Context, host *libvirt.Host, m *state.Machine) error
 	})
 }
 
-// endSleep keeps connections from starting a machine that somebody has started or stopped since.
-func endSleep(ctx context.Context, host *libvirt.Host, m *state.Machine) error {
+// Wake starts those of the named machines that are still asleep once it is its turn, after what they depend on.
+func Wake(ctx context.Context, c *connection.Conn, project state.Project, names []string) error {
+	return lock.With(ctx, c.Host, state.ProjectLock(project.Name), func(ctx context.Context) error {
+		all, err := state.AllMachines(ctx, c.Host, project)
+		if err != nil {
+			return err
+		}
+		return startChosen(ctx, c, project, state.Filter(state.Named(all, names), (*state.Machine).Asleep), all, Options{}, false)
+	})
+}
+
+// NoteAwake is for a sleeping machine that something else has started, such as the host's boot.
+func NoteAwake(ctx context.Context, host *libvirt.Host, m *state.Machine) error {
+	return lock.With(ctx, host, state.ProjectLock(m.Project), func(ctx context.Context) error {
+		m, err := state.Reload(ctx, host, m)
+		if err != nil || m.Domain.State != libvirt.Running {
+			return err
+		}
+		return EndSleep(ctx, host, m)
+	})
+}
+
+// EndSleep keeps connections from starting a machine. It needs the project's lock.
+func EndSleep(ctx context.Context, host *libvirt.Host, m *state.Machine) error {
 	if layout.SignAsleep.In(m.Domain.Config) == "" {
 		return nil
 	}

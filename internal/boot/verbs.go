@@ -40,6 +40,10 @@ func cycle(ctx context.Context, c *connection.Conn, project state.Project, names
 	if len(names) == 0 {
 		chosen = state.Filter(chosen, func(m *state.Machine) bool { return !m.Stopped || m.Active() })
 	}
+	return startChosen(ctx, c, project, chosen, all, options, stopFirst)
+}
+
+func startChosen(ctx context.Context, c *connection.Conn, project state.Project, chosen, all []*state.Machine, options Options, stopFirst bool) error {
 	if stopFirst {
 		if err := ShutDownOrNone(ctx, c.Host, chosen, options); err != nil {
 			return err
@@ -67,12 +71,16 @@ func cycle(ctx context.Context, c *connection.Conn, project state.Project, names
 // Stop shuts workspaces down, dependents first. One that takes longer than options.StopTimeout fails, and runs on.
 func Stop(ctx context.Context, host *libvirt.Host, project state.Project, names []string, options Options) error {
 	return lock.With(ctx, host, state.ProjectLock(project.Name), func(ctx context.Context) error {
-		machines, err := state.FindMachines(ctx, host, project, names)
+		all, err := state.FindMachines(ctx, host, project, nil)
+		if err != nil {
+			return err
+		}
+		machines, err := state.Pick(all, names, project)
 		if err := cmp.Or(err, state.RequireNative(machines...)); err != nil {
 			return err
 		}
-		for _, m := range machines {
-			if err := endSleep(ctx, host, m); err != nil {
+		for _, m := range state.WithDependents(machines, all) { // waking one of those would start them again
+			if err := EndSleep(ctx, host, m); err != nil {
 				return err
 			}
 		}

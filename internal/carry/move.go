@@ -163,7 +163,14 @@ func (v *mover) transfer(ctx context.Context) (arrived Arrived, err error) {
 		if err != nil {
 			return err
 		}
-		return v.prove(ctx, arrived)
+		if err := v.prove(ctx, arrived); err != nil {
+			return err
+		}
+		// No connection may wake this one before it is removed.
+		if err := boot.EndSleep(ctx, v.from.Host, v.machine); err != nil {
+			progress.Warn(ctx, v.machine.Name, err.Error())
+		}
+		return nil
 	})
 	if err == nil {
 		return arrived, nil

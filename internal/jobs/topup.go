@@ -30,7 +30,8 @@ func StockOf(m *state.Machine) (Stock, bool) {
 }
 
 // TopUp makes the standby VMs that a stock lacks, and counts them. It replaces none, since their maker's settings may differ from these.
-func (s Stock) TopUp(ctx context.Context, c *connection.Conn, options Options) (made int, err error) {
+// A stock without any VM counts as drained, unless it is owed: an earlier try has failed, and its last VMs were reaped since.
+func (s Stock) TopUp(ctx context.Context, c *connection.Conn, options Options, owed bool) (made int, err error) {
 	if info, err := os.Stat(s.Manifest); err == nil && !info.Mode().IsRegular() {
 		return 0, fmt.Errorf("%s is not a plain file", s.Manifest)
 	}
@@ -45,17 +46,17 @@ func (s Stock) TopUp(ctx context.Context, c *connection.Conn, options Options) (
 			if err != nil {
 				return 0, err
 			}
-			return topUp(ctx, c, own, options)
+			return topUp(ctx, c, own, options, owed)
 		}
 	}
 	return 0, nil
 }
 
-func topUp(ctx context.Context, c *connection.Conn, own *spec.Manifest, options Options) (made int, err error) {
+func topUp(ctx context.Context, c *connection.Conn, own *spec.Manifest, options Options, owed bool) (made int, err error) {
 	prefix, workspace := standbyOf(options.Origin, own.Dir), own.Workspaces[0]
 	lacking := func(ctx context.Context) (int, error) {
 		machines, err := readJobs(ctx, c.Host, prefix)
-		if machines = state.Named(machines, []string{workspace.Name}); len(machines) == 0 { // it has been drained
+		if machines = state.Named(machines, []string{workspace.Name}); len(machines) == 0 && !owed {
 			return 0, err
 		}
 		return workspace.Standby - len(state.Filter(machines, (*state.Machine).StandsBy)), err

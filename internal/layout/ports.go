@@ -106,6 +106,7 @@ func (n *projectNetwork) fenceFor(record Record, fence Fence) Fence {
 const (
 	ServeSocket        = "@virtspace-serve"
 	SessionServeSocket = "@virtspace-session-serve-"
+	AutostartSocket    = "@virtspace-autostart"
 	PortSocketPrefix   = "@virtspace-port/"
 )
 

@@ -2,6 +2,8 @@ package libvirt
 
 import (
 	"context"
+	"strconv"
+	"time"
 
 	rpc "github.com/digitalocean/go-libvirt"
 	"libvirt.org/go/libvirtxml"
@@ -14,6 +16,12 @@ type Snapshots struct{ host *Host }
 type Snapshot struct {
 	libvirtxml.DomainSnapshot
 	Current bool
+}
+
+// Created is by the host's clock.
+func (s Snapshot) Created() time.Time {
+	seconds, _ := strconv.ParseInt(s.CreationTime, 10, 64) // libvirt writes it
+	return time.Unix(seconds, 0)
 }
 
 func snapshotRef(id, name string) rpc.DomainSnapshot {

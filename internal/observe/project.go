@@ -154,7 +154,7 @@ func (p *Project) resolve(value spec.Value) (text string, err error) {
 func (p *Project) readServed(ctx context.Context, scope *plan.Scope, found *plan.Findings) error {
 	if slices.ContainsFunc(scope.Existing, func(m *state.Machine) bool { return m.StartsInOrder && !m.Domain.Autostart }) {
 		serving, _ := state.ReadServing(ctx, p.conn.Host) // in doubt, libvirt gets the autostart back
-		found.Served = serving.Runs
+		found.Served = serving.Autostarts
 	}
 	return ctx.Err()
 }

@@ -20,7 +20,7 @@ type Findings struct {
 	Caps libvirt.Capabilities
 	// LeakyUpdates says that the host loses firewall rules at each update of a running network's DNS hosts.
 	LeakyUpdates bool
-	// Served says that `virtspace serve` runs. It is known only if that may have taken a machine's autostart over.
+	// Served says that `virtspace serve` sees to the autostart. It is known only if that may have taken a machine's over.
 	Served bool
 	// HashKeys has the key of each of the scope's DiskPools, by path. Those of Keyless are not stored yet.
 	HashKeys map[string]layout.HashKey

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/virtspace/virtspace/internal/fault"
@@ -53,9 +52,8 @@ func Of(ctx context.Context, host *libvirt.Host, m *state.Machine) ([]Snapshot, 
 	found, err := host.Snapshots.List(ctx, m.UUID())
 	snapshots := []Snapshot{}
 	for _, snapshot := range found {
-		seconds, _ := strconv.ParseInt(snapshot.CreationTime, 10, 64) // libvirt writes it
 		running := snapshot.State == "running" || snapshot.State == "paused"
-		snapshots = append(snapshots, Snapshot{snapshot.Name, m.Name, time.Unix(seconds, 0), running, snapshot.Current})
+		snapshots = append(snapshots, Snapshot{snapshot.Name, m.Name, snapshot.Created(), running, snapshot.Current})
 	}
 	slices.SortFunc(snapshots, func(a, b Snapshot) int {
 		return cmp.Or(a.Created.Compare(b.Created), state.CompareNames(a.Name, b.Name))

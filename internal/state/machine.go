@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"libvirt.org/go/libvirtxml"
@@ -120,6 +121,17 @@ func (m *Machine) Expired(now time.Time) bool {
 	return !expires.IsZero() && now.After(expires) && m.Backend == ""
 }
 
+// BeforeRestore starts the name of the snapshot that a restore takes first.
+const BeforeRestore = "before-restore-"
+
+// LeaseCameBack reports a lease that an interrupted restore has brought back, and not renewed. It needs the snapshots to have been read.
+func (m *Machine) LeaseCameBack() bool {
+	began := layout.LeaseOf(m.Domain.Config).Add(-m.TTL())
+	return !m.Job && slices.ContainsFunc(m.Snapshots, func(s libvirt.Snapshot) bool {
+		return strings.HasPrefix(s.Name, BeforeRestore) && !s.Current && s.Created().After(began)
+	})
+}
+
 // Protect keys the machine's records, in memory only, and reports whether any needed that.
 func (m *Machine) Protect(key layout.HashKey) (changed bool) {
 	for _, definition := range []*libvirtxml.Domain{m.Domain.Config, m.Domain.Live} {
@@ -152,6 +164,19 @@ func WithDependencies(chosen, all []*Machine) []*Machine {
 		}
 	}
 	return Filter(all, func(m *Machine) bool { return needed[m.Group] || slices.Contains(chosen, m) })
+}
+
+// WithDependents adds all that need one of the chosen machines, directly or not.
+func WithDependents(chosen, all []*Machine) []*Machine {
+	found := slices.Clone(chosen)
+	seen := map[string]bool{}
+	for i := 0; i < len(found); i++ {
+		if group := found[i].Group; !seen[group] {
+			seen[group] = true
+			found = append(found, Filter(all, func(m *Machine) bool { return slices.Contains(m.DependsOn, group) })...)
+		}
+	}
+	return Filter(all, func(m *Machine) bool { return slices.Contains(found, m) })
 }
 
 // SnapshotTitle names a snapshot in a plan.

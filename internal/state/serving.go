@@ -11,8 +11,9 @@ import (
 
 // Serving is what the host shows of `virtspace serve`.
 type Serving struct {
-	Runs  bool
-	ports []string
+	// Autostarts says that it runs with the host, and so starts workspaces in their order.
+	Runs, Autostarts bool
+	ports            []string
 }
 
 // ReadServing works on a remote host too.
@@ -22,6 +23,7 @@ func ReadServing(ctx context.Context, host *libvirt.Host) (serving Serving, err 
 		return serving, err
 	}
 	for name := range strings.FieldsSeq(tables[0]) {
+		serving.Autostarts = serving.Autostarts || name == layout.AutostartSocket
 		if strings.HasPrefix(name, layout.PortSocketPrefix) {
 			serving.ports = append(serving.ports, name)
 		} else if name == layout.ServeSocket && !host.Session() || strings.HasPrefix(name, layout.SessionServeSocket) && host.Session() {

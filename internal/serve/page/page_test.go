@@ -83,10 +83,18 @@ func TestAPortIsALinkWhereTheBrowserReachesIt(t *testing.T) {
 }
 
 func TestEnvIsHidden(t *testing.T) {
-	earlier, _ := replacerOf(nil, map[string]string{"OLD": "former"})
-	_, replacer := replacerOf(earlier, map[string]string{"A": "hunter2", "B": "hunter2-more", "KEY": "first line\r\nsecond line\n", "PORT": "5432"})
-	if got := replacer.Replace("former hunter2-more hunter2 second line 5432"); got != "••• ••• ••• ••• 5432" {
-		t.Errorf("got %s", got)
+	const long = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjM0NTY3ODkwIn0"
+	earlier := (*mask)(nil).with(map[string]string{"OLD": "former"})
+	m := earlier.with(map[string]string{"A": "hunter2", "B": "hunter2-more", "KEY": "first line\r\nsecond line\n", "PORT": "5432", "JWT": long})
+	for text, want := range map[string]string{
+		"former hunter2-more hunter2 second line 5432": "••• ••• ••• ••• 5432",
+		"+ curl -H " + long[:30] + "…":                 "+ curl -H •••…",
+		long[20:] + " ends here":                       "••• ends here",
+		"hunter, a first try":                          "hunter, a first try",
+	} {
+		if got := m.hide(text); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"path"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/virtspace/virtspace/internal/agent/protocol"
@@ -15,9 +13,6 @@ import (
 )
 
 const (
-	// shortestSecret spares values such as 5432 or true, which would be found all over a log.
-	shortestSecret = 6
-	hiddenValue    = "•••"
 	hiddenText     = "(hidden, since the workspace's env cannot be read to take it out)"
 	mostRemembered = 4096
 )
@@ -33,8 +28,7 @@ type secrets struct {
 // knownSecrets include those of earlier settings, which the log may still hold.
 type knownSecrets struct {
 	settings string
-	values   []string
-	replacer *strings.Replacer
+	mask     *mask
 }
 
 func newSecrets(host *libvirt.Host) *secrets {
@@ -47,20 +41,20 @@ func (s *secrets) hider(ctx context.Context, m *state.Machine) func(string) stri
 		if text == "" {
 			return ""
 		}
-		replacer, err := s.replacerFor(ctx, m)
+		mask, err := s.maskFor(ctx, m)
 		if err != nil {
 			return hiddenText
 		}
-		return replacer.Replace(text)
+		return mask.hide(text)
 	}
 }
 
-func (s *secrets) replacerFor(ctx context.Context, m *state.Machine) (*strings.Replacer, error) {
+func (s *secrets) maskFor(ctx context.Context, m *state.Machine) (*mask, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known, settings := s.known[m.UUID()], m.SettingsHash()+string(m.Phase)
 	if known.settings == settings {
-		return known.replacer, nil
+		return known.mask, nil
 	}
 	env, err := readEnv(ctx, s.host, m)
 	if err != nil {
@@ -70,26 +64,9 @@ func (s *secrets) replacerFor(ctx context.Context, m *state.Machine) (*strings.R
 		clear(s.known)
 	}
 	known.settings = settings
-	known.values, known.replacer = replacerOf(known.values, env)
+	known.mask = known.mask.with(env)
 	s.known[m.UUID()] = known
-	return known.replacer, nil
-}
-
-// replacerOf goes by lines, as logs do.
-func replacerOf(values []string, env map[string]string) ([]string, *strings.Replacer) {
-	for _, value := range env {
-		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); len(line) >= shortestSecret && !slices.Contains(values, line) {
-				values = append(values, line)
-			}
-		}
-	}
-	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) }) // one may start with another
-	var pairs []string
-	for _, value := range values {
-		pairs = append(pairs, value, hiddenValue)
-	}
-	return values, strings.NewReplacer(pairs...)
+	return known.mask, nil
 }
 
 func readEnv(ctx context.Context, host *libvirt.Host, m *state.Machine) (map[string]string, error) {

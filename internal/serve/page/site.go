@@ -102,6 +102,7 @@ func (s *Site) Serve(ctx context.Context) {
 	pages.HandleFunc("GET"+workspace+"/screen", s.onMachine(s.showScreen))
 	pages.HandleFunc("POST"+workspace, s.onMachine(func(w http.ResponseWriter, r *http.Request, m watch.Machine) { s.act(ctx, w, r, m) }))
 	Serve(ctx, s.listener, s.gate.guard(pages))
+	s.tasks.running.Wait()
 }
 
 // Serve answers on a listener, within bounds, until ctx ends.

@@ -31,6 +31,7 @@ type task struct {
 // tasks outlast the requests that begin them.
 type tasks struct {
 	planText func(*plan.Plan) string
+	running  sync.WaitGroup
 
 	mu        sync.Mutex
 	byMachine map[string]*task
@@ -44,8 +45,8 @@ func newTasks(planText func(*plan.Plan) string) *tasks {
 func (t *tasks) of(machine string) *task {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if running := t.byMachine[machine]; running != nil {
-		return new(*running)
+	if last := t.byMachine[machine]; last != nil {
+		return new(*last)
 	}
 	return nil
 }
@@ -73,10 +74,10 @@ func (t *tasks) begin(ctx context.Context, machine, verb string, work func(conte
 			t.edit(func() { own.Step = event.Text })
 		}
 	})
-	go func() {
+	t.running.Go(func() {
 		defer settle()
 		t.finish(machine, own, work(ctx, func(p *plan.Plan) error { return t.ask(ctx, own, p, settle) }))
-	}()
+	})
 	return settled
 }
 

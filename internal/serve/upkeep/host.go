@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/virtspace/virtspace/internal/boot"
+	"github.com/virtspace/virtspace/internal/deadline"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/progress"
 	"github.com/virtspace/virtspace/internal/serve/watch"
@@ -27,6 +29,11 @@ func (k *Keeper) FollowHost(ctx context.Context) error {
 	if view == nil {
 		return nil
 	}
+	sign, err := net.ListenPacket("unixgram", layout.AutostartSocket)
+	if err != nil {
+		return err
+	}
+	defer sign.Close()
 	var starting sync.WaitGroup
 	starting.Go(func() { k.startOncePerBoot(ctx, view) })
 	k.every(ctx, time.Second, k.takeOverAutostart)
@@ -59,28 +66,40 @@ func (k *Keeper) takeOverAutostart(ctx context.Context, view *watch.View) {
 	}
 }
 
-// startOncePerBoot leaves a mark in /run, so that a restart of this process starts nothing that somebody has stopped since.
+// startOncePerBoot leaves marks in /run, so that a restart of this process finishes the work, and then starts nothing that somebody has stopped.
 func (k *Keeper) startOncePerBoot(ctx context.Context, view *watch.View) {
-	mark := filepath.Join(cmp.Or(os.Getenv("RUNTIME_DIRECTORY"), "/run/virtspace"), "autostarted")
-	if _, err := os.Stat(mark); err == nil {
+	folder := cmp.Or(os.Getenv("RUNTIME_DIRECTORY"), "/run/virtspace")
+	begun, done := filepath.Join(folder, "autostarting"), filepath.Join(folder, "autostarted")
+	if _, err := os.Stat(done); err == nil {
 		return
 	}
+	_, notBegun := os.Stat(begun)
+	warn(ctx, "noting this boot's autostart", cmp.Or(os.MkdirAll(folder, 0o700), os.WriteFile(begun, nil, 0o600)))
 	var projects sync.WaitGroup
 	for project, machines := range view.ByProject() {
 		var names []string
-		for _, m := range state.Filter(machines, func(m *state.Machine) bool { return handedOver(m) && !m.Active() }) {
-			names = append(names, m.Name)
+		for _, m := range machines {
+			if !m.Active() && (handedOver(m) || m.StartsInOrder && notBegun == nil) {
+				names = append(names, m.Name)
+			}
 		}
-		if len(names) == 0 {
-			continue
+		if len(names) > 0 {
+			projects.Go(func() { k.startInOrder(ctx, project, names) })
 		}
-		projects.Go(func() {
-			progress.Note(ctx, "starting project "+project+" in the order of its dependencies")
-			warn(ctx, "starting project "+project, boot.Start(progress.Muted(ctx), k.conn, state.Project{Name: project, AnyOrigin: true}, names, boot.Options{}))
-		})
 	}
 	if projects.Wait(); ctx.Err() == nil {
-		warn(ctx, "noting that this boot's autostart is done", cmp.Or(os.MkdirAll(filepath.Dir(mark), 0o700), os.WriteFile(mark, nil, 0o600)))
+		warn(ctx, "noting this boot's autostart", os.Rename(begun, done))
+	}
+}
+
+func (k *Keeper) startInOrder(ctx context.Context, project string, names []string) {
+	progress.Note(ctx, "starting project "+project+" in the order of its dependencies")
+	for {
+		err := boot.Start(progress.Muted(ctx), k.conn, state.Project{Name: project, AnyOrigin: true}, names, boot.Options{})
+		if !errors.Is(err, libvirt.ErrDisconnected) || deadline.Sleep(ctx, 2*time.Second) != nil {
+			warn(ctx, "starting project "+project, err)
+			return
+		}
 	}
 }
 
@@ -105,8 +124,5 @@ func (k *Keeper) stopInReverse(ctx context.Context) {
 // goingWithHost are a project's running machines that start with the host, or that depend on such a one. libvirt decides about the rest.
 func goingWithHost(project []*state.Machine) []*state.Machine {
 	started := state.WithDependencies(state.Filter(project, (*state.Machine).Autostarts), project)
-	return state.Filter(project, func(m *state.Machine) bool {
-		return m.Domain.State == libvirt.Running &&
-			slices.ContainsFunc(state.WithDependencies([]*state.Machine{m}, project), func(needed *state.Machine) bool { return slices.Contains(started, needed) })
-	})
+	return state.Filter(state.WithDependents(started, project), func(m *state.Machine) bool { return m.Domain.State == libvirt.Running })
 }

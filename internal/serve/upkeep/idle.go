@@ -33,9 +33,11 @@ var errOldAgent = errors.New("its agent is too old to tell when it is idle, so i
 // Wake starts sleeping machines, after what they depend on. It does not wait.
 func (k *Keeper) Wake(ctx context.Context, project string, machines []string) {
 	k.once(ctx, chore{"waking", project, strings.Join(machines, ",")}, func(ctx context.Context) error {
-		return boot.Start(ctx, k.conn, state.Project{Name: project, AnyOrigin: true}, machines, boot.Options{})
+		return boot.Wake(ctx, k.conn, state.Project{Name: project, AnyOrigin: true}, machines)
 	})
 }
+
+func sleeping(m watch.Machine) chore { return chore{"stopping the idle", m.Project, m.Name} }
 
 // idlers stops the machines whose idle_stop has run out. The time counts from this process's start at the earliest.
 type idlers struct {
@@ -65,6 +67,9 @@ func (s *idlers) stop(ctx context.Context, view *watch.View) {
 	known, due := map[string]*idler{}, []watch.Machine{}
 	projects, stats := view.ByProject(), s.proxy.Stats()
 	for _, m := range view.Machines {
+		if m.Serves && !m.Leaving && !s.isBusy(sleeping(m)) && layout.SignAsleep.In(m.Domain.Config) != "" {
+			s.once(ctx, chore{"noting the start of", m.Project, m.Name}, func(ctx context.Context) error { return boot.NoteAwake(ctx, s.conn.Host, m.Machine) })
+		}
 		settled := m.Serves || m.Status.Failure != nil || m.Status.Stage == string(protocol.StageUnhealthy)
 		if m.IdleSeconds == 0 || m.Domain.State != libvirt.Running || m.Leaving || !settled || neededBy(m.Machine, projects[m.Project]) {
 			continue
@@ -115,15 +120,15 @@ func (s *idlers) look(ctx context.Context, machines []watch.Machine) {
 				i.warned = true
 				progress.Warn(ctx, m.Project+"."+m.Name, err.Error())
 			}
-			if errors.Join(err, tableErr, lockErr) != nil || state.Locks(locks).HasProject(m.Project) {
+			if errors.Join(err, tableErr, lockErr) != nil {
 				quiet = 0
 			}
 			address, _ := netip.ParseAddr(m.Status.IP) // no socket leads to a zero one
 			i.quietFor(min(quiet, sockets.QuietFor(fromHost, func(socket sockets.Socket) bool { return socket.Remote.Addr() == address })))
 			i.usedAt(lastOnPorts(m, s.proxy.Stats()))
-			if i.looked = time.Now(); time.Since(i.used) > m.IdleStop() {
+			if i.looked = time.Now(); time.Since(i.used) > m.IdleStop() && !state.Locks(locks).HasProject(m.Project) {
 				i.used = i.looked // should the guest not shut down, it gets its time again
-				s.once(ctx, chore{"stopping the idle", m.Project, m.Name}, func(ctx context.Context) error { return boot.PutToSleep(ctx, host, m.Machine) })
+				s.once(ctx, sleeping(m), func(ctx context.Context) error { return boot.PutToSleep(ctx, host, m.Machine) })
 			}
 			return nil
 		})

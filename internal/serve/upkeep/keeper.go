@@ -4,7 +4,6 @@ package upkeep
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +13,8 @@ import (
 	"github.com/virtspace/virtspace/internal/jobs"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/progress"
+	"github.com/virtspace/virtspace/internal/ready"
+	"github.com/virtspace/virtspace/internal/schedule"
 	"github.com/virtspace/virtspace/internal/serve/ports"
 	"github.com/virtspace/virtspace/internal/serve/watch"
 )
@@ -80,16 +81,32 @@ func (k *Keeper) once(ctx context.Context, what chore, work func(context.Context
 	}()
 }
 
-// warn leaves out what a guest has printed, which may be secret, and what the watcher tells anyway.
+func (k *Keeper) isBusy(what chore) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.busy[what]
+}
+
+// warn leaves out what the watcher tells anyway.
 func warn(ctx context.Context, doing string, err error) {
-	if err == nil || ctx.Err() != nil || errors.Is(err, libvirt.ErrDisconnected) {
-		return
+	if err != nil && ctx.Err() == nil && !errors.Is(err, libvirt.ErrDisconnected) {
+		progress.Warn(ctx, "", doing+" failed: "+forTheLog(err))
 	}
-	var lines []string
-	for line := range strings.Lines(err.Error()) {
-		if !strings.HasPrefix(line, "  | ") {
-			lines = append(lines, line)
+}
+
+// forTheLog leaves out all that a guest has said, which may be secret.
+func forTheLog(err error) string {
+	if fleet, ok := errors.AsType[*schedule.FleetError](err); ok {
+		var causes []string
+		for _, outcome := range fleet.Outcomes {
+			if outcome.Err != nil {
+				causes = append(causes, outcome.Name+": "+forTheLog(outcome.Err))
+			}
 		}
+		return strings.Join(causes, "; ")
 	}
-	progress.Warn(ctx, "", fmt.Sprintf("%s failed: %s", doing, strings.Join(lines, "")))
+	if failure, ok := errors.AsType[*ready.Failure](err); ok {
+		return "it was not ready at the stage " + failure.Stage + "; `virtspace info` says why"
+	}
+	return err.Error()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,6 +35,18 @@ type stocks struct {
 type check struct {
 	content string
 	at      time.Time
+	// failures counts the tries in a row that left it empty.
+	failures int
+}
+
+// owed lasts for about an hour.
+func (c check) owed() bool { return c.failures > 0 && c.failures < 60 }
+
+func (c check) rest() time.Duration {
+	if c.owed() {
+		return time.Minute
+	}
+	return stockAgain
 }
 
 // contents has a text for each stock, which changes when one of its VMs does.
@@ -62,26 +75,37 @@ func (s *stocks) awaitsRefill(view *watch.View, now time.Time) bool {
 }
 
 func (s *stocks) refill(ctx context.Context, view *watch.View) {
-	now, first := contents(view), s.before == nil
-	s.mu.Lock()
-	checked := maps.Clone(s.checked)
-	s.mu.Unlock()
-	if first {
-		checked = map[jobs.Stock]check{}
+	now := contents(view)
+	checked := map[jobs.Stock]check{}
+	for stock, last := range s.checked { // only this goroutine writes it
+		if _, present := now[stock]; present || last.owed() {
+			checked[stock], now[stock] = last, now[stock]
+		}
 	}
-	maps.DeleteFunc(checked, func(stock jobs.Stock, _ check) bool { return now[stock] == "" })
 	for stock, content := range now {
-		if last := checked[stock]; !first && content != s.before[stock] || content == last.content && time.Since(last.at) < stockAgain {
+		last := checked[stock]
+		settled := s.before == nil || content == s.before[stock]
+		if !settled || content == last.content && time.Since(last.at) < last.rest() {
 			continue
 		}
-		made, err := stock.TopUp(progress.Muted(ctx), s.conn, s.options)
+		made, err := stock.TopUp(progress.Muted(ctx), s.conn, s.options, last.owed())
 		if made > 0 {
 			progress.Note(ctx, fmt.Sprintf("made standby VMs for %s.%s: %d", stock.Project, stock.Workspace, made))
 		}
 		warn(ctx, "refilling the standby VMs of "+stock.Project+"."+stock.Workspace, err)
-		checked[stock] = check{content, time.Now()}
+		checked[stock] = check{content: content, at: time.Now()}
+		if err != nil && (last.owed() || !standsBy(view, stock)) {
+			checked[stock] = check{content, time.Now(), last.failures + 1}
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.before, s.checked = now, checked
+}
+
+func standsBy(view *watch.View, stock jobs.Stock) bool {
+	return slices.ContainsFunc(view.Machines, func(m watch.Machine) bool {
+		own, _ := jobs.StockOf(m.Machine)
+		return own == stock && m.StandsBy()
+	})
 }

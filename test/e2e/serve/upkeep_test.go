@@ -44,12 +44,18 @@ func TestLeasesEndAndStandbyIsRefilled(t *testing.T) {
 	ci.OK("run", "--", "true").OK(t, "taken from standby")
 	harness.Eventually(t, "the job has refilled", func() bool { return standby() != "" })
 
+	restored := harness.NewProject(t, "restored", "workspaces: {vm: {@small@, ttl: 5s}}")
+	restored.OK("up", "--no-start")
+	// This is what a restore leaves if it is killed after libvirt's part.
+	harness.Sh(t, `sleep 2; for name in old before-restore-1; do virsh snapshot-create-as restored.vm $name; done; virsh snapshot-revert restored.vm old`)
+
 	start(t, ci, "serve")
 	ci.OK("standby", "drain")
 	leased := harness.NewProject(t, "leased", "workspaces: {brief: {@small@, ttl: 20s}, lasting: {@small@}}")
 	leased.OK("up", "--no-start")
 	harness.Eventually(t, "the lease has ended", func() bool { return len(leased.List()) == 1 })
 	harness.Equal(t, "what stays", leased.List()["lasting"].State, "stopped")
+	restored.OK("gc", "--expired", "--dry-run").OK(t, "restored.vm stays")
 	harness.Equal(t, "what stands by after a drain", standby(), "")
 }
 
@@ -82,7 +88,8 @@ workspaces:
 	curl(t, "http://127.0.0.1:8080").OK(t, "web")
 	harness.Equal(t, "what it depends on, once it is awake", harness.Virsh(t, "domstate", "blog.db"), "running")
 
-	p.OK("stop")
+	awaitState(t, "blog.web", "shut off")
+	p.OK("stop", "db") // which waking web would undo
 	p.OK("ls").Lacks(t, "asleep")
 	awaitMetric(t, `workspace_state{project="blog",state="stopped",workspace="web"} 1`)
 	curl(t, "http://127.0.0.1:8080").Fails(t)
@@ -149,6 +156,7 @@ workspaces:
 	awaitMetric(t, `workspace_ready{project="home",workspace="db"} 1`)
 	harness.Equal(t, "what was stopped by hand, after a restart of the service", p.List()["app"].State, "stopped")
 	serve.kill(t)
+	start(t, p, "serve")
 	p.OK("up", "--no-start").OK(t, "autostart: false -> true")
 	harness.Equal(t, "what libvirt starts after an up without the service", byLibvirt(), "home.app home.db")
 }
