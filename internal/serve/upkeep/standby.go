@@ -78,8 +78,8 @@ func (s *stocks) refill(ctx context.Context, view *watch.View) {
 	now := contents(view)
 	checked := map[jobs.Stock]check{}
 	for stock, last := range s.checked { // only this goroutine writes it
-		if _, present := now[stock]; present || last.owed() {
-			checked[stock], now[stock] = last, now[stock]
+		if content, present := now[stock]; present || last.owed() {
+			checked[stock], now[stock] = last, content // one that is owed may have no VM
 		}
 	}
 	for stock, content := range now {
