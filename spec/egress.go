@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -23,16 +22,11 @@ func ParseAllowance(text string) (allowed Allowance, err error) {
 		return allowed, fmt.Errorf("%q is a URL or an IPv6 address: write an IPv4 address, a subnet or a name, such as git.lan:443", clip(text))
 	}
 	if hasPorts {
-		first, last, isRange := strings.Cut(ports, "-")
-		if !isRange {
-			last = first
+		first, count, err := parsePortRange(ports)
+		if err != nil {
+			return allowed, fmt.Errorf("%w, and an item for each", err)
 		}
-		from, fromErr := strconv.ParseUint(first, 10, 16)
-		to, toErr := strconv.ParseUint(last, 10, 16)
-		if fromErr != nil || toErr != nil || from == 0 || to < from {
-			return allowed, fmt.Errorf("%q is not a port or a range of them: write one such as 443 or 8000-8010, and an item for each", clip(ports))
-		}
-		allowed.FirstPort, allowed.LastPort = uint16(from), uint16(to)
+		allowed.FirstPort, allowed.LastPort = first, first+uint16(count-1)
 	}
 	switch {
 	case strings.Contains(target, "/"):
