@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/virtspace/virtspace/test/harness"
@@ -47,10 +46,16 @@ func (p project) command(args ...string) *exec.Cmd {
 // run runs a virtspace command that must succeed.
 func (p project) run(args ...string) (sample, error) {
 	command := p.command(args...)
+	measured, err := harness.MeasurePeak(command)
+	if err != nil {
+		return sample{}, err
+	}
 	began := time.Now()
 	output, err := command.CombinedOutput()
+	took := time.Since(began)
+	peak, peakErr := measured()
 	if err != nil {
 		return sample{}, fmt.Errorf("%s: %w\n%s", command, err, output)
 	}
-	return sample{time.Since(began), command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10}, nil
+	return sample{took, peak}, peakErr
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -19,8 +18,6 @@ type Result struct {
 	Command        string
 	Stdout, Stderr string
 	Status         int
-	// PeakBytes is the most memory that it had resident.
-	PeakBytes int64
 }
 
 func (r Result) String() string {
@@ -45,8 +42,7 @@ func Finish(t testing.TB, command *exec.Cmd) Result {
 	if err := command.Wait(); err != nil && !errors.As(err, new(*exec.ExitError)) && !errors.Is(err, exec.ErrWaitDelay) {
 		t.Errorf("%s: %v", command, err)
 	}
-	peak := command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
-	return Result{strings.Join(command.Args, " "), stdout.String(), stderr.String(), command.ProcessState.ExitCode(), peak}
+	return Result{strings.Join(command.Args, " "), stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
 
 // OK stops the test unless the program succeeded and printed all of texts.

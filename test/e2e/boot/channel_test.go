@@ -129,9 +129,6 @@ func floodConsoles(t *testing.T, p *harness.Project) {
 	sudo setsid sh -c '
 		while :; do printf "\033[2J\nvirtspace 00000000 {\n"; head -c 100000 /dev/urandom; head -c 900000 /dev/zero; done >/dev/hvc1
 	' </dev/null >/dev/null 2>&1 &`)
-	result := p.Run("wait", "--timeout", "4s").Exits(t, 1, "timed out").Lacks(t, "\x1b")
-	if result.PeakBytes > 100e6 {
-		t.Errorf("%d bytes were resident", result.PeakBytes)
-	}
+	p.Within(100e6, "wait", "--timeout", "4s").Exits(t, 1, "timed out").Lacks(t, "\x1b")
 	harness.Equal(t, "ready", p.List()["dev"].Ready, false)
 }

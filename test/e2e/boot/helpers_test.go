@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -55,8 +54,7 @@ func (b *background) end() harness.Result {
 
 func (b *background) wait() harness.Result {
 	_ = b.command.Wait()
-	peak := b.command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
-	return harness.Result{Command: b.command.String(), Stdout: b.output(), Status: b.command.ProcessState.ExitCode(), PeakBytes: peak}
+	return harness.Result{Command: b.command.String(), Stdout: b.output(), Status: b.command.ProcessState.ExitCode()}
 }
 
 func (b *background) interrupt() harness.Result {

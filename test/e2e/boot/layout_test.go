@@ -90,11 +90,7 @@ func TestUploadingALargeImageTakesLittleMemory(t *testing.T) {
 		_, err := image.Write(block)
 		harness.Must(t, err)
 	}
-	result := p.OK("up", "--no-start").OK(t, "of 2GiB")
-	t.Logf("%d bytes were resident", result.PeakBytes)
-	if result.PeakBytes > 100e6 {
-		t.Error("that is over 100 MB")
-	}
+	p.Within(100e6, "up", "--no-start").OK(t, "of 2GiB")
 	// Other tests have raw bases in the pool too.
 	base := harness.Sh(t, `qemu-img info "$1"/vs1.large.dev.*.root.qcow2 | sed -n 's/^backing file: //p'`, harness.PoolDir)
 	harness.Exec(t, "cmp", image.Name(), base).OK(t)

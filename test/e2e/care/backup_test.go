@@ -146,10 +146,7 @@ func TestALargeEmptyDiskCostsNothing(t *testing.T) {
 	p := harness.NewProject(t, "sparse", "workspaces: {db: {@small@, disks: [{name: data, size: 4TiB}]}}")
 	p.OK("up")
 	root(p, "db", `echo far | dd of=`+dataDisk+` bs=1M seek=3000000 conv=fsync`)
-	result := p.OK("backup", "-o", "full.tar.zst")
-	if result.PeakBytes > 150e6 {
-		t.Errorf("the backup took %d MB", result.PeakBytes/1e6)
-	}
+	p.Within(150e6, "backup", "-o", "full.tar.zst").OK(t)
 	harness.Sh(t, `[ "$(tar -xOf "$1" db/data-data.qcow2 | wc -c)" -lt 2000000 ]`, filepath.Join(p.Dir, "full.tar.zst"))
 	p.OK("backup", "-o", "changes.tar.zst", "--since", "full.tar.zst").OK(t, "as changes")
 	p.OK("restore", "full.tar.zst", "changes.tar.zst", "--yes")

@@ -82,11 +82,7 @@ func TestALargeISOTakesLittleMemory(t *testing.T) {
 	harness.Exec(t, "cp", harness.Guest(t, "live"), in).OK(t)
 	harness.Must(t, os.Truncate(in, 1200<<20))
 	for _, args := range [][]string{{"iso", "discovery", in, "-o", out}, {"up", "--no-start"}} {
-		peak := p.OK(args...).PeakBytes
-		t.Logf("%s had %d bytes resident", args[0], peak)
-		if peak > 100e6 {
-			t.Error("that is over 100 MB")
-		}
+		p.Within(100e6, args...).OK(t)
 	}
 	checkPatched(t, p, in, out)
 	harness.Exec(t, "cmp", out, cdromOf(t, "large.worker").Source.File.File).OK(t)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/virtspace/virtspace/test/harness"
@@ -128,15 +127,9 @@ func TestMemoryAtTheLimits(t *testing.T) {
 				p.Write(naming(c.key))
 				p.WriteFile("file", c.content())
 			}
-			validate := p.Command("validate")
-			output, _ := validate.CombinedOutput()
-			if !strings.Contains(string(output), c.want) {
+			result := p.Within(budget, "validate")
+			if output := result.Stdout + result.Stderr; !strings.Contains(output, c.want) {
 				t.Fatalf("want %q, got: %.400s", c.want, output)
-			}
-			// The kernel's figure is this test's own peak, if that is higher.
-			peak := validate.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
-			if t.Logf("%d MB", peak/1e6); peak > budget {
-				t.Errorf("that is over %d MB", int(budget/1e6))
 			}
 		})
 	}
