@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"time"
 
 	"github.com/virtspace/virtspace/internal/commit"
 	"github.com/virtspace/virtspace/internal/converge"
@@ -69,6 +70,9 @@ func (c *Client) RemoveDisks(ctx context.Context, project Project, names []strin
 func (c *Client) Snapshots(ctx context.Context, project Project, names []string) ([]Snapshot, error) {
 	return snapshots.List(ctx, c.conn.Host, project, names)
 }
+
+// SnapshotNameFor makes a name for a snapshot from its time.
+func SnapshotNameFor(taken time.Time) string { return snapshots.NameFor(taken) }
 
 // CreateSnapshot saves a workspace. A running one pauses while its memory is written.
 func (c *Client) CreateSnapshot(ctx context.Context, project Project, workspace, name string) error {

@@ -13,8 +13,11 @@ import (
 	"github.com/virtspace/virtspace/internal/state"
 )
 
+var errUsed = errors.New("it is in use again")
+
 // PutToSleep shuts a machine down so that a connection to one of its ports starts it again.
-func PutToSleep(ctx context.Context, host *libvirt.Host, m *state.Machine) error {
+// It asks used last of all, since somebody may have logged in while it waited for the lock, or for the ports to drain.
+func PutToSleep(ctx context.Context, host *libvirt.Host, m *state.Machine, used func(context.Context) bool) error {
 	return lock.With(ctx, host, state.ProjectLock(m.Project), func(ctx context.Context) error {
 		m, err := state.Reload(ctx, host, m)
 		if err != nil || m.IdleSeconds == 0 || m.Domain.State != libvirt.Running || m.Phase != layout.PhaseComplete {
@@ -23,10 +26,15 @@ func PutToSleep(ctx context.Context, host *libvirt.Host, m *state.Machine) error
 		if err := host.Domains.SetMetadata(ctx, m.UUID(), string(layout.SignAsleep), layout.SignElement(time.Now())); err != nil {
 			return err
 		}
-		if err = ShutDownAll(ctx, host, []*state.Machine{m}, Options{}, ""); errors.Is(err, ErrStillRunning) {
-			err = errors.Join(err, host.Domains.SetMetadata(ctx, m.UUID(), string(layout.SignAsleep), ""))
+		stayAwake := func() error { return host.Domains.SetMetadata(ctx, m.UUID(), string(layout.SignAsleep), "") }
+		switch err := ShutDownAll(ctx, host, []*state.Machine{m}, Options{unlessUsed: used}, ""); {
+		case errors.Is(err, errUsed):
+			return stayAwake()
+		case errors.Is(err, ErrStillRunning):
+			return errors.Join(err, stayAwake())
+		default:
+			return err
 		}
-		return err
 	})
 }
 

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"context"
 	"time"
 )
 
@@ -19,4 +20,7 @@ type Options struct {
 	Parallel int
 	// Accept names workspaces whose failed first boot is forgiven.
 	Accept []string
+
+	// unlessUsed is asked just before the power button is pressed.
+	unlessUsed func(context.Context) bool
 }

@@ -89,6 +89,9 @@ func ShutDown(ctx context.Context, host *libvirt.Host, m *state.Machine, options
 	if err != nil {
 		return err
 	}
+	if options.unlessUsed != nil && options.unlessUsed(ctx) {
+		return errUsed
+	}
 	timeout = cmp.Or(timeout, DefaultStopTimeout)
 	var pressed time.Time
 	for began := time.Now(); pressed.IsZero() || time.Since(began) < timeout; {

@@ -19,7 +19,7 @@ func (c storageCommands) snapshotCommand() *cobra.Command {
 		Args:              between(1, 2),
 		ValidArgsFunction: c.completeFirstName,
 		RunE: c.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, args []string) error {
-			name := append(args, time.Now().Format("20060102-150405"))[1]
+			name := append(args, workspace.SnapshotNameFor(time.Now()))[1]
 			if err := client.CreateSnapshot(ctx, project, args[0], name); err != nil {
 				return err
 			}

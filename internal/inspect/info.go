@@ -67,13 +67,11 @@ func Describe(ctx context.Context, c *connection.Conn, project state.Project, na
 	if err != nil {
 		return nil, err
 	}
-	status, _, err := ready.Describe(ctx, c.Host, m)
-	serving, servingErr := ready.ServingOf(ctx, c.Host, m)
-	if err := cmp.Or(err, servingErr); err != nil {
+	statuses, err := ready.DescribeAll(ctx, c.Host, []*state.Machine{m})
+	if err != nil {
 		return nil, err
 	}
-	status.Ports = ready.PortsOf(m, serving)
-	return Complete(ctx, c, m, status)
+	return Complete(ctx, c, m, statuses[0])
 }
 
 // Complete adds the rest to a machine's status.

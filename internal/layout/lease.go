@@ -14,13 +14,33 @@ type lease struct {
 	XMLName xml.Name  `xml:"https://virtspace.dev/xmlns/lease lease"`
 	Version int       `xml:"version,attr"`
 	Expires time.Time `xml:"expires,attr"`
+	// Renewal tells apart two leases that end in the same second.
+	Renewal int64 `xml:"renewal,attr,omitempty"`
 	// StandbyRun is set instead, while the machine waits for a job: it is libvirt's id for that run of the domain.
 	StandbyRun *int `xml:"standby-run,attr"`
 }
 
-// LeaseElement returns the element of <metadata> for a lease that ends then.
-func LeaseElement(expires time.Time) string {
-	return marshal(lease{Version: RecordVersion, Expires: expires.UTC().Add(time.Second - 1).Truncate(time.Second)})
+func leaseUntil(expires time.Time) lease {
+	return lease{Version: RecordVersion, Expires: expires.UTC().Add(time.Second - 1).Truncate(time.Second)}
+}
+
+// LeaseElement returns the element of <metadata> for a first lease, which ends then.
+func LeaseElement(expires time.Time) string { return marshal(leaseUntil(expires)) }
+
+// RenewedLeaseElement returns the element for a lease that is unlike all of a machine's earlier ones.
+func RenewedLeaseElement(now time.Time, ttl time.Duration) string {
+	renewed := leaseUntil(now.Add(ttl))
+	renewed.Renewal = now.UnixNano()
+	return marshal(renewed)
+}
+
+// SameLease reports whether a snapshot's definition, which may be nil, holds the lease that the domain has.
+func SameLease(domain, saved *libvirtxml.Domain) bool {
+	if saved == nil || saved.Metadata == nil {
+		return false
+	}
+	a, b := leaseIn(domain.Metadata.XML), leaseIn(saved.Metadata.XML)
+	return a.Expires.Equal(b.Expires) && a.Renewal == b.Renewal
 }
 
 // StandbyLeaseElement returns the element for a lease that lasts until the domain stops, or a job renews it.

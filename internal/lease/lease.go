@@ -16,7 +16,7 @@ func Renew(ctx context.Context, host *libvirt.Host, record layout.Record) error 
 	if record.TTLSeconds == 0 {
 		return nil
 	}
-	return host.Domains.SetMetadata(ctx, record.UUID(), layout.LeaseNamespace, layout.LeaseElement(time.Now().Add(record.TTL())))
+	return host.Domains.SetMetadata(ctx, record.UUID(), layout.LeaseNamespace, layout.RenewedLeaseElement(time.Now(), record.TTL()))
 }
 
 // Keep renews the records' leases now, and from then on until stop is called.

@@ -93,9 +93,9 @@ func (e Reap) Questions(s *state.Survey) state.Questions {
 
 // Plan implements Removal.
 func (e Reap) Plan(s *state.Survey, answers state.Answers) (*Work, error) {
-	w, r := newWork(""), newRemoval(s, slices.DeleteFunc(e.expired(s), (*state.Machine).LeaseCameBack), answers)
-	for _, m := range state.Filter(e.expired(s), (*state.Machine).LeaseCameBack) {
-		w.note(m.Domain.Config.Name + " stays, since its lease is an old one that an interrupted restore has brought back; `virtspace up` renews it")
+	w, r := newWork(""), newRemoval(s, slices.DeleteFunc(e.expired(s), (*state.Machine).LeaseMayBeOld), answers)
+	for _, m := range state.Filter(e.expired(s), (*state.Machine).LeaseMayBeOld) {
+		w.note(m.Domain.Config.Name + " stays, since its lease may be an old one that a snapshot has brought back; `virtspace up` renews it")
 	}
 	for _, m := range r.machines {
 		why := "its lease ended at " + layout.LeaseOf(m.Domain.Config).In(e.Now.Location()).Format(time.DateTime)

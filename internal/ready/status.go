@@ -65,7 +65,7 @@ func List(ctx context.Context, host *libvirt.Host, project state.Project, names 
 	if err != nil {
 		return nil, err
 	}
-	return describeAll(ctx, host, machines)
+	return DescribeAll(ctx, host, machines)
 }
 
 // ListAll describes the workspaces of every project.
@@ -77,7 +77,7 @@ func ListAll(ctx context.Context, host *libvirt.Host) ([]Status, error) {
 	for _, newer := range s.Newer {
 		progress.Warn(ctx, "", newer.Error())
 	}
-	return describeAll(ctx, host, s.Machines)
+	return DescribeAll(ctx, host, s.Machines)
 }
 
 // Names lists a project's workspaces without asking any guest.
@@ -90,7 +90,8 @@ func Names(ctx context.Context, host *libvirt.Host, project state.Project) ([]st
 	return names, err
 }
 
-func describeAll(ctx context.Context, host *libvirt.Host, machines []*state.Machine) ([]Status, error) {
+// DescribeAll adds the ports.
+func DescribeAll(ctx context.Context, host *libvirt.Host, machines []*state.Machine) ([]Status, error) {
 	serving, err := ServingOf(ctx, host, machines...)
 	if err != nil {
 		return nil, err

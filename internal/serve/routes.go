@@ -17,8 +17,13 @@ const bootPatience = 30 * time.Second
 
 // publish keeps the proxy's routes those of the host's machines.
 func publish(ctx context.Context, watcher *watch.Watcher, proxy *ports.Proxy) {
+	var routes []ports.Route
+	var routed *watch.View
 	for view := watcher.Loaded(ctx); ctx.Err() == nil; view = watcher.View() {
-		proxy.Set(ctx, routesOf(view.Machines))
+		if view != routed {
+			routes, routed = routesOf(view.Machines), view
+		}
+		proxy.Set(ctx, routes)
 		select {
 		case <-view.Outdated:
 		case <-time.After(time.Second): // a port that was taken may be free

@@ -24,7 +24,7 @@ import (
 // Restore saves the present as a snapshot named before-restore-TIME, puts the workspace back, kept disks
 // included, and waits for it if the snapshot was of a running one. The agent's settings and the addresses stay the current ones.
 func Restore(ctx context.Context, c *connection.Conn, project state.Project, workspace, name string, review plan.Review, options boot.Options) error {
-	present := state.BeforeRestore + time.Now().Format("20060102-150405")
+	present := "before-restore-" + NameFor(time.Now())
 	step := plan.Step{Action: plan.ActionRestore, Asks: []string{fmt.Sprintf("every disk of %s goes back; the present is saved first, as snapshot %s", workspace, present)}}
 	return onSnapshot(ctx, c.Host, project, workspace, name, review, step, func(ctx context.Context, m *state.Machine) error {
 		s, err := state.ReadFresh(ctx, c)

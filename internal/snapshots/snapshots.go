@@ -12,6 +12,7 @@ import (
 
 	"github.com/virtspace/virtspace/internal/fault"
 	"github.com/virtspace/virtspace/internal/hold"
+	"github.com/virtspace/virtspace/internal/lease"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/lock"
 	"github.com/virtspace/virtspace/internal/plan"
@@ -106,6 +107,9 @@ var snapshotName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
 var allDigits = regexp.MustCompile(`^[0-9]+$`)
 
+// NameFor is the name of a snapshot that was given none.
+func NameFor(taken time.Time) string { return taken.Format("20060102-150405") }
+
 // Create saves a workspace. A running one pauses while its memory is written.
 func Create(ctx context.Context, host *libvirt.Host, project state.Project, workspace, name string) error {
 	if !snapshotName.MatchString(name) || allDigits.MatchString(name) {
@@ -131,7 +135,9 @@ func save(ctx context.Context, host *libvirt.Host, m *state.Machine, name string
 	err := host.Snapshots.Create(ctx, m.UUID(), name, "")
 	if err == nil {
 		progress.Done(ctx, m.Name, "saved as "+name)
-	} else if m.Build.Firmware == spec.UEFI && !errors.Is(err, libvirt.ErrDisconnected) {
+		return lease.Renew(ctx, host, m.Record) // one that a snapshot holds too never ends
+	}
+	if m.Build.Firmware == spec.UEFI && !errors.Is(err, libvirt.ErrDisconnected) {
 		err = fmt.Errorf("%w\nfix: libvirt refuses most snapshots of UEFI guests; stop the workspace and try again, or use `virtspace image commit`, or `firmware: bios`", err)
 	}
 	return err

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"libvirt.org/go/libvirtxml"
@@ -121,14 +120,11 @@ func (m *Machine) Expired(now time.Time) bool {
 	return !expires.IsZero() && now.After(expires) && m.Backend == ""
 }
 
-// BeforeRestore starts the name of the snapshot that a restore takes first.
-const BeforeRestore = "before-restore-"
-
-// LeaseCameBack reports a lease that an interrupted restore has brought back, and not renewed. It needs the snapshots to have been read.
-func (m *Machine) LeaseCameBack() bool {
-	began := layout.LeaseOf(m.Domain.Config).Add(-m.TTL())
+// LeaseMayBeOld reports a lease that a snapshot holds too. A revert may have brought it back, so its end proves nothing.
+// It needs the snapshots to have been read.
+func (m *Machine) LeaseMayBeOld() bool {
 	return !m.Job && slices.ContainsFunc(m.Snapshots, func(s libvirt.Snapshot) bool {
-		return strings.HasPrefix(s.Name, BeforeRestore) && !s.Current && s.Created().After(began)
+		return layout.SameLease(m.Domain.Config, s.Domain) || s.InactiveDomain != nil && layout.SameLease(m.Domain.Config, &s.InactiveDomain.Domain)
 	})
 }
 

@@ -50,7 +50,7 @@ func (s *Site) workFor(verb string, m watch.Machine, snapshot string) func(conte
 			return boot.Restart(ctx, s.conn, project, names, options)
 		},
 		"snapshot": func(ctx context.Context, _ plan.Review) error {
-			return snapshots.Create(ctx, s.conn.Host, project, m.Name, cmp.Or(snapshot, time.Now().Format("20060102-150405")))
+			return snapshots.Create(ctx, s.conn.Host, project, m.Name, cmp.Or(snapshot, snapshots.NameFor(time.Now())))
 		},
 		"restore": func(ctx context.Context, review plan.Review) error {
 			return snapshots.Restore(ctx, s.conn, project, m.Name, snapshot, review, options)

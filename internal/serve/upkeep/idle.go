@@ -57,12 +57,6 @@ func (i *idler) usedAt(then time.Time) {
 	}
 }
 
-func (i *idler) quietFor(quiet time.Duration) {
-	if quiet < sockets.Memory {
-		i.usedAt(time.Now().Add(-quiet))
-	}
-}
-
 func (s *idlers) stop(ctx context.Context, view *watch.View) {
 	known, due := map[string]*idler{}, []watch.Machine{}
 	projects, stats := view.ByProject(), s.proxy.Stats()
@@ -104,36 +98,57 @@ func lastOnPorts(m watch.Machine, stats []ports.Stats) (last time.Time) {
 	return last
 }
 
-// look asks the host and each guest. Whatever cannot be found out counts as use.
 func (s *idlers) look(ctx context.Context, machines []watch.Machine) {
 	host := s.conn.Host
-	tables, tableErr := host.Pools.ReadFiles(ctx, "/proc/net", "tcp")
+	fromHost, tableErr := s.hostSockets(ctx)
 	locks, lockErr := host.Locks.Held(ctx)
-	fromHost := sockets.Parse(strings.Join(tables, ""))
 	var asking errgroup.Group
 	asking.SetLimit(8)
 	for _, m := range machines {
 		i := s.known[m.UUID()]
 		asking.Go(func() error {
-			quiet, err := askQuiet(ctx, host, m.Machine)
+			used, err := s.lastUse(ctx, m, fromHost)
 			if errors.Is(err, errOldAgent) && !i.warned {
 				i.warned = true
 				progress.Warn(ctx, m.Project+"."+m.Name, err.Error())
 			}
-			if errors.Join(err, tableErr, lockErr) != nil {
-				quiet = 0
+			if errors.Join(err, tableErr, lockErr) != nil { // whatever cannot be found out counts as use
+				used = time.Now()
 			}
-			address, _ := netip.ParseAddr(m.Status.IP) // no socket leads to a zero one
-			i.quietFor(min(quiet, sockets.QuietFor(fromHost, func(socket sockets.Socket) bool { return socket.Remote.Addr() == address })))
-			i.usedAt(lastOnPorts(m, s.proxy.Stats()))
+			i.usedAt(used)
 			if i.looked = time.Now(); time.Since(i.used) > m.IdleStop() && !state.Locks(locks).HasProject(m.Project) {
 				i.used = i.looked // should the guest not shut down, it gets its time again
-				s.once(ctx, sleeping(m), func(ctx context.Context) error { return boot.PutToSleep(ctx, host, m.Machine) })
+				s.once(ctx, sleeping(m), func(ctx context.Context) error { return s.putToSleep(ctx, m) })
 			}
 			return nil
 		})
 	}
 	_ = asking.Wait() // none fails
+}
+
+func (s *idlers) putToSleep(ctx context.Context, m watch.Machine) error {
+	return boot.PutToSleep(ctx, s.conn.Host, m.Machine, func(ctx context.Context) bool {
+		fromHost, tableErr := s.hostSockets(ctx)
+		used, err := s.lastUse(ctx, m, fromHost)
+		return tableErr != nil || err != nil || time.Since(used) < m.IdleStop()
+	})
+}
+
+func (s *idlers) hostSockets(ctx context.Context) ([]sockets.Socket, error) {
+	tables, err := s.conn.Host.Pools.ReadFiles(ctx, "/proc/net", "tcp")
+	return sockets.Parse(strings.Join(tables, "")), err
+}
+
+// lastUse is the latest that the guest, the host or the ports know of. It is zero if they know of none.
+func (s *idlers) lastUse(ctx context.Context, m watch.Machine, fromHost []sockets.Socket) (time.Time, error) {
+	quiet, err := askQuiet(ctx, s.conn.Host, m.Machine)
+	address, _ := netip.ParseAddr(m.Status.IP) // no socket leads to a zero one
+	quiet = min(quiet, sockets.QuietFor(fromHost, func(socket sockets.Socket) bool { return socket.Remote.Addr() == address }))
+	last := lastOnPorts(m, s.proxy.Stats())
+	if seen := time.Now().Add(-quiet); quiet < sockets.Memory && seen.After(last) {
+		last = seen
+	}
+	return last, err
 }
 
 func askQuiet(ctx context.Context, host *libvirt.Host, m *state.Machine) (time.Duration, error) {

@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/virtspace/virtspace/internal/boot"
+	"github.com/virtspace/virtspace/internal/connection"
+	"github.com/virtspace/virtspace/internal/state"
 	"github.com/virtspace/virtspace/test/harness"
 )
 
@@ -44,10 +48,15 @@ func TestLeasesEndAndStandbyIsRefilled(t *testing.T) {
 	ci.OK("run", "--", "true").OK(t, "taken from standby")
 	harness.Eventually(t, "the job has refilled", func() bool { return standby() != "" })
 
-	restored := harness.NewProject(t, "restored", "workspaces: {vm: {@small@, ttl: 5s}}")
+	restored := harness.NewProject(t, "restored", "workspaces: {vm: {@small@, ttl: 1h}, saved: {@small@, ttl: 1h}}")
 	restored.OK("up", "--no-start")
-	// This is what a restore leaves if it is killed after libvirt's part.
-	harness.Sh(t, `sleep 2; for name in old before-restore-1; do virsh snapshot-create-as restored.vm $name; done; virsh snapshot-revert restored.vm old`)
+	harness.Sh(t, `virsh metadata restored.vm https://virtspace.dev/xmlns/lease --key lease --set '<lease version="1" expires="2020-01-01T00:00:00Z"/>'
+		virsh snapshot-create-as restored.vm old`)
+	restored.OK("snapshot", "create", "vm", "later") // which renews the lease
+	restored.Write("workspaces: {vm: {@small@, ttl: 1h}, saved: {@small@, ttl: 20s}}")
+	restored.OK("up", "--no-start", "saved")
+	restored.OK("snapshot", "create", "saved", "ours")
+	harness.Virsh(t, "snapshot-revert", "restored.vm", "old")
 
 	start(t, ci, "serve")
 	ci.OK("standby", "drain")
@@ -55,6 +64,7 @@ func TestLeasesEndAndStandbyIsRefilled(t *testing.T) {
 	leased.OK("up", "--no-start")
 	harness.Eventually(t, "the lease has ended", func() bool { return len(leased.List()) == 1 })
 	harness.Equal(t, "what stays", leased.List()["lasting"].State, "stopped")
+	harness.Eventually(t, "the lease of one with a snapshot has ended", func() bool { return len(restored.List()) == 1 })
 	restored.OK("gc", "--expired", "--dry-run").OK(t, "restored.vm stays")
 	harness.Equal(t, "what stands by after a drain", standby(), "")
 }
@@ -71,6 +81,7 @@ workspaces:
   web: {@small@, depends_on: db, ports: ["8080:8000"], `+webServer+`}`)
 	p.Env = []string{"VIRTSPACE_OWN_LOGIN=1"}
 	p.OK("up")
+	usedAtTheLastMoment(t, "blog", "web")
 	login := p.Command("exec", "web", "--", "sh", "-c", "echo in; sleep 25; echo out")
 	said := harness.Background(t, login)
 	_, _ = said.ReadString('\n')
@@ -94,6 +105,19 @@ workspaces:
 	awaitMetric(t, `workspace_state{project="blog",state="stopped",workspace="web"} 1`)
 	curl(t, "http://127.0.0.1:8080").Fails(t)
 	harness.Equal(t, "the state of one that was stopped by hand", p.List()["web"].State, "stopped")
+}
+
+// usedAtTheLastMoment stands for a login that comes after serve has found the machine idle.
+func usedAtTheLastMoment(t *testing.T, project, name string) {
+	t.Helper()
+	c, err := connection.Open(t.Context(), connection.Config{URI: "qemu:///system"})
+	harness.Must(t, err)
+	defer c.Close()
+	m, err := state.FindMachine(t.Context(), c.Host, state.Project{Name: project, AnyOrigin: true}, name)
+	harness.Must(t, err)
+	harness.Must(t, boot.PutToSleep(t.Context(), c.Host, m, func(context.Context) bool { return true }))
+	harness.Equal(t, "its state", harness.Virsh(t, "domstate", m.UUID()), "running")
+	harness.Exec(t, "virsh", "dumpxml", m.UUID()).OK(t).Lacks(t, "asleep", "leaving")
 }
 
 func TestWorkspacesStartAndStopWithTheHostInOrder(t *testing.T) {
