@@ -32,7 +32,7 @@ generated_sum := internal/kube/api/generated.sum
 results := .cache/results
 summary := .cache/summary
 # The packages that work through one long test go first, so that no core idles at the end.
-e2e_packages = $(addprefix ./test/e2e/,realhost/ publishers/ care/ kubernetes/ provider/ boot/ discovery/ runners/) $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
+e2e_packages = $(addprefix ./test/e2e/,realhost/ publishers/ care/ kubernetes/ provider/ boot/ discovery/ runners/ metal/ networks/) $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
 .PHONY: build install package image check test test-all e2e race providers vagrant demo bench generate clean help
 .PHONY: vet lint unit deps guests bin/virtspace bin/providers bin/share $(provider) $(controller) $(agents) $(summary)
@@ -122,7 +122,7 @@ vagrant: ## Run the end-to-end tests on a Debian and a Fedora host, with nested 
 	cd test/vagrant && vagrant up --provider libvirt --no-parallel
 
 guests:
-	test/guests/build tiny panic no-cloud-init debian debian-cloud live $(if $(VIRTSPACE_TEST_LONG),tiny-arm64 enterprise host host-selinux) >/dev/null
+	test/guests/build tiny panic no-cloud-init debian debian-cloud live $(if $(VIRTSPACE_TEST_LONG),tiny-arm64 ipxe enterprise host host-selinux) >/dev/null
 
 deps:
 	test/deps/install test
@@ -164,7 +164,7 @@ bench: ## Measure speed and memory in the lab, beside virt-install and Vagrant; 
 	@$(MAKE) build
 	go build -o .cache/bench ./test/bench
 	test/guests/build tiny debian-aslr debian-cloud >/dev/null
-	status=0; for name in $(or $(ONLY),fleet crowd queue runner backup ports boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
+	status=0; for name in $(or $(ONLY),fleet crowd queue runner backup ports redfish boot jobs cluster); do test/lab/run .cache/bench -only $$name || status=1; done; exit $$status
 
 generate: ## Rewrite the JSON Schema, the references and the Kubernetes definitions
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./internal/kube/api output:crd:dir=deploy/helm/virtspace/crds

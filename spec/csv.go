@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,19 +13,32 @@ import (
 
 const separators = ",;\t|"
 
-// The columns of a table of hosts, in the order of an inline row.
+// The columns of a table of hosts. The first three are in the order of an inline row.
 const (
 	ipColumn = iota
 	macColumn
 	nameColumn
+	ip6Column
+	cpusColumn
+	memoryColumn
+	diskColumn
+	roleColumn
 )
 
+// headingUnit ends a heading such as "RAM (GB)", and then goes for the bare numbers below it.
+var headingUnit = regexp.MustCompile(`(?:in)?([mgt]i?b)$`)
+
 var (
-	columnNames    = [...]string{ipColumn: "ip", macColumn: "mac", nameColumn: "name"}
+	columnNames    = [...]string{ipColumn: "ip", macColumn: "mac", nameColumn: "name", ip6Column: "ip6", cpusColumn: "cpus", memoryColumn: "memory", diskColumn: "disk", roleColumn: "role"}
 	columnHeadings = [...][]string{
-		ipColumn:   {"ip", "ipaddress", "ipaddr", "ipv4", "ipv4address", "address"},
-		macColumn:  {"mac", "macaddress", "macaddr", "hwaddr", "hardwareaddress"},
-		nameColumn: {"name", "hostname", "host", "node", "nodename", "machine"},
+		ipColumn:     {"ip", "ipaddress", "ipaddr", "ipv4", "ipv4address", "address"},
+		macColumn:    {"mac", "macaddress", "macaddr", "hwaddr", "hardwareaddress"},
+		nameColumn:   {"name", "hostname", "host", "node", "nodename", "machine"},
+		ip6Column:    {"ip6", "ipv6", "ip6address", "ipv6address"},
+		cpusColumn:   {"cpus", "cpu", "vcpus", "vcpu", "cores"},
+		memoryColumn: {"memory", "mem", "ram"},
+		diskColumn:   {"disk", "disksize", "rootdisk"},
+		roleColumn:   {"role"},
 	}
 )
 
@@ -38,7 +52,7 @@ type record struct {
 type columns [len(columnNames)]int
 
 // parseHostsCSV reads a table as spreadsheets save it. It returns the cells in
-// the order of an inline row, and leaves their checking to the caller.
+// the order of the columns above, and leaves their checking to the caller.
 func parseHostsCSV(data []byte) ([]record, Errors) {
 	text := cleanText(data)
 	if errs := checkUTF8(text); errs != nil {
@@ -141,7 +155,7 @@ func findTable(text []byte, separator rune) table {
 	if t.score == 0 && len(records) > 0 {
 		// Without a header, only a first row that leaves no doubt will do.
 		filled := slices.DeleteFunc(slices.Clone(records[0].cells), func(cell string) bool { return cell == "" })
-		if found, count := records[0].columnsBy(contentOf); count == len(columnNames) && len(filled) == count {
+		if found, count := records[0].columnsBy(contentOf); count == hostRow.most && len(filled) == count {
 			t.score, t.columns, t.width, t.rows = 1, found, len(records[0].cells), records
 		}
 	}
@@ -161,7 +175,9 @@ func (r record) cell(index int) string {
 
 // columnsBy finds the first cell of each meaning, and counts the meanings found.
 func (r record) columnsBy(meaning func(string) int) (found columns, count int) {
-	found = columns{-1, -1, -1}
+	for column := range found {
+		found[column] = -1
+	}
 	for i, cell := range r.cells {
 		if column := meaning(cell); column >= 0 && found[column] < 0 {
 			found[column] = i
@@ -173,8 +189,37 @@ func (r record) columnsBy(meaning func(string) int) (found columns, count int) {
 
 // headingOf returns the column that a header cell names, or -1.
 func headingOf(cell string) int {
-	heading := notLabel.ReplaceAllString(strings.ToLower(clip(cell)), "")
-	return slices.IndexFunc(columnHeadings[:], func(headings []string) bool { return slices.Contains(headings, heading) })
+	heading, unit := splitHeading(cell)
+	column := slices.IndexFunc(columnHeadings[:], func(headings []string) bool { return slices.Contains(headings, heading) })
+	if unit != "" && column != memoryColumn && column != diskColumn {
+		return -1
+	}
+	return column
+}
+
+func splitHeading(cell string) (heading, unit string) {
+	heading = notLabel.ReplaceAllString(strings.ToLower(clip(cell)), "")
+	if match := headingUnit.FindStringSubmatch(heading); match != nil {
+		return strings.TrimSuffix(heading, match[0]), match[1]
+	}
+	return heading, ""
+}
+
+// cellsOf puts a row in the order of the columns.
+func (t table) cellsOf(r record) (cells []string) {
+	for _, index := range t.columns {
+		cell := r.cell(index)
+		if bareNumber.MatchString(cell) {
+			_, unit := splitHeading(t.header.cell(index))
+			cell += unit
+		}
+		cells = append(cells, cell)
+	}
+	return cells
+}
+
+func (t table) addressesOf(r record) string {
+	return r.cell(t.columns[ipColumn]) + r.cell(t.columns[ip6Column]) + r.cell(t.columns[macColumn])
 }
 
 // contentOf returns the column that a cell's content fits, or -1.
@@ -231,10 +276,10 @@ func (t table) hosts() ([]record, Errors) {
 	var hosts []record
 	var errs Errors
 	anyAddress := slices.ContainsFunc(t.rows, func(r record) bool {
-		return !slices.Equal(r.cells, t.header.cells) && r.cell(t.columns[ipColumn])+r.cell(t.columns[macColumn]) != ""
+		return !slices.Equal(r.cells, t.header.cells) && t.addressesOf(r) != ""
 	})
 	for _, r := range t.rows {
-		host := record{r.line, []string{r.cell(t.columns[ipColumn]), r.cell(t.columns[macColumn]), r.cell(t.columns[nameColumn])}}
+		host := record{r.line, t.cellsOf(r)}
 		switch {
 		case strings.HasPrefix(r.cells[0], "#"), slices.Equal(r.cells, t.header.cells):
 		case len(hosts)+len(errs) == maxMachines:
@@ -243,7 +288,7 @@ func (t table) hosts() ([]record, Errors) {
 			errs = append(errs, Error{Line: r.line, Message: fmt.Sprintf("the row has %d cells, and the table %d columns: quote cells that hold %q", len(r.cells), t.width, t.separator)})
 		case host.cells[nameColumn] == "":
 			errs = append(errs, Error{Line: r.line, Message: "the row has no name: fill it in, or start the row with # to skip it"})
-		case anyAddress && host.cells[ipColumn] == "" && host.cells[macColumn] == "":
+		case anyAddress && t.addressesOf(r) == "":
 			errs = append(errs, Error{Line: r.line, Message: fmt.Sprintf("%q has neither IP nor MAC, so it may be a heading or a total: give it one, or start the row with # to skip it", clip(host.cells[nameColumn]))})
 		default:
 			hosts = append(hosts, host)

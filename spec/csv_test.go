@@ -6,9 +6,9 @@ import (
 )
 
 var sampleHosts = []Host{
-	{"worker0", ip("10.77.0.21"), "52:54:00:aa:00:21"},
-	{"worker1", ip("10.77.0.22"), "52:54:00:aa:00:22"},
-	{"worker2", ip("10.77.0.23"), "52:54:00:aa:00:23"},
+	{Name: "worker0", IP: ip("10.77.0.21"), MAC: "52:54:00:aa:00:21"},
+	{Name: "worker1", IP: ip("10.77.0.22"), MAC: "52:54:00:aa:00:22"},
+	{Name: "worker2", IP: ip("10.77.0.23"), MAC: "52:54:00:aa:00:23"},
 }
 
 // csvOf writes sampleHosts below head, each by filling in row.

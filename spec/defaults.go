@@ -12,12 +12,21 @@ func withDefaults(own, defaults *node) *node {
 			defaults = defaults.without("sha256")
 		}
 	}
+	if own.child("image").isSet() || own.child("discovery_iso").isSet() {
+		defaults = defaults.without("blank")
+	}
+	if isOn(merge(own, defaults, workspaceKeys).child("blank")) {
+		defaults = defaults.without("image", "discovery_iso", "sha256", "user_data", "ignition", "agent", "mounts", "warm", "standby", "idle_stop")
+	}
 	for _, rivals := range [][2]string{{"image", "discovery_iso"}, {"user_data", "ignition"}} {
 		for i, name := range rivals {
 			if own.child(name).isSet() {
 				defaults = defaults.without(rivals[1-i])
 			}
 		}
+	}
+	if merge(own, defaults, workspaceKeys).child("image").isSet() {
+		defaults = defaults.without("root_disk")
 	}
 	if merge(own, defaults, workspaceKeys).child("discovery_iso").isSet() {
 		defaults = defaults.without("user_data", "ignition")

@@ -25,7 +25,7 @@ func readDisks(list field) []Disk {
 			continue
 		}
 		name, serial := f.get("name"), f.get("serial")
-		disk := Disk{Name: name.checked(CheckName), Size: parsed(f.get("size"), diskSizes.parse), Keep: f.get("keep").boolean(false)}
+		disk := Disk{Name: name.checked(CheckName), Size: parsed(f.get("size"), diskSizes.parse), Keep: f.get("keep").boolean(false), Attachment: readAttachment(f)}
 		if serial.isSet() {
 			disk.Serial = serial.checked(checkSerial)
 		} else if serial, disk.Serial = name, disk.Name; disk.Name != "" {
@@ -38,6 +38,8 @@ func readDisks(list field) []Disk {
 			name.errorf("another disk is called %s: choose another name", disk.Name)
 		case disk.Serial != "" && slices.ContainsFunc(disks, func(other Disk) bool { return other.Serial == disk.Serial }):
 			serial.errorf("another disk has the serial %s: choose another", disk.Serial)
+		case disk.WWN != "" && slices.ContainsFunc(disks, func(other Disk) bool { return other.WWN == disk.WWN }):
+			f.get("wwn").errorf("another disk has this WWN: choose another")
 		}
 		disk.RenamedFrom = f.get("renamed_from").checked(CheckName)
 		disks, formerNames = append(disks, disk), append(formerNames, f.get("renamed_from"))
@@ -136,7 +138,7 @@ func (e *entry) readGraphics(f field) {
 	display := &Graphics{Type: "vnc", Listen: loopback}
 	switch {
 	case !f.isSet():
-		if e.DiscoveryISO == nil {
+		if e.DiscoveryISO == nil && !e.Blank {
 			return
 		}
 	case f.kind == scalarNode:

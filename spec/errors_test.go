@@ -200,7 +200,7 @@ func TestNetworkRefusals(t *testing.T) {
 		{rows("{name: a, ip: 10.0.0.255}"), "broadcast address"},
 		{rows("{name: a, ip: 10.0.0.11}"), "is in network.reserved"},
 		{rows("{name: a, ip: 10.0.0.05}"), "without leading zeros"},
-		{rows("{name: a, ip: 'fd00::1'}"), "use IPv4"},
+		{rows("{name: a, ip: 'fd00::1'}"), "add `cidr6: fd00::/64`"},
 		{rows("{name: a, mac: '01:00:5e:00:00:01'}"), "multicast MAC"},
 		{rows("{name: a, mac: '52:54:00'}"), "not a MAC"},
 		{rows("{name: a.lab.example}"), `write "a", and set network.domain to lab.example`},

@@ -14,6 +14,7 @@ var (
 	aMAC     = textOf("MAC", "")
 	aPort    = textOf("port mapping", "")
 	aBool    = &shape{kind: boolShape}
+	someCPUs = between(1, 1024)
 )
 
 var manifestKeys = objectOf("manifest", []key{
@@ -21,6 +22,7 @@ var manifestKeys = objectOf("manifest", []key{
 	{"renamed_from", aName, "", "The project's earlier name. `up --restart` [renames](../how-to/look-after-a-vm.md#rename) what the host has under it."},
 	{"pool", aText, "the `pool` setting", "The libvirt storage pool that holds the project's volumes."},
 	{"network", networkKeys, "NAT on a free subnet", "The network that the workspaces share."},
+	{"networks", dictOf(aName.pattern, networkKeys), "", "More networks, by name. A NIC joins one with `network: NAME`."},
 	{"defaults", defaultsKeys, "", "Keys for every workspace: any but `count`, `hosts`, `depends_on`, `ports`, `renamed_from` and `adopted`."},
 	{"ports", listOf(sharedPortKeys, maxPorts), "", "Ports of the host whose connections are spread over several workspaces."},
 	{"workspaces", dictOf(aName.pattern, workspaceKeys), required, "The workspaces, by name."},
@@ -32,11 +34,23 @@ var networkKeys = objectOf("network", []key{
 	{"bridge", aText, "", "An existing bridge on the libvirt host to join instead."},
 	{"register", aBool, "`false`", "Allows adding DHCP and DNS entries to the network in `use`. `down` removes just those."},
 	{"egress", enum("all", "internet-only"), "`all`; `internet-only` for `run` and `gitlab`", "`internet-only` keeps the machines off the host and the LAN; they still reach each other, DHCP and DNS. Only on the project's own network."},
-	{"allow", listOf(aText, maxAllowances), "", "What `internet-only` lets through: each an IPv4 address, a subnet or a name, with `:PORT` or `:FIRST-LAST` for just those TCP and UDP ports. The client resolves a name."},
-	{"cidr", textOf("subnet", ""), "a free subnet", "The IPv4 subnet, /16 to /30, whose first address is the gateway. Without it, the first fixed or reserved address chooses its /24. With `use` or `bridge` it states the existing subnet, /8 to /30."},
+	{"allow", listOf(aText, maxAllowances), "", "What `internet-only` lets through: each an address, a subnet or a name, with `:PORT` or `:FIRST-LAST` for just those TCP and UDP ports. IPv6 with a port goes in brackets. The client resolves a name."},
+	{"cidr", textOf("subnet", ""), "a free subnet", "The IPv4 subnet, /16 to /30, whose first address is the gateway. Without it, the first fixed or reserved address chooses its /24. With `use` or `bridge` it states the existing subnet, /8 to /30. `none` leaves IPv4 out."},
+	{"cidr6", textOf("subnet", ""), "no IPv6", "An IPv6 /64, whose first address is the gateway, or `auto` for a private one. Only on the project's own network."},
+	{"dhcp", aBool, "`true`", "`false` leaves DHCP, DNS and router advertisements to somebody else's server."},
+	{"mtu", between(1280, 65535), "`1500`", "The MTU of the network and of every NIC on it."},
+	{"boot", choice(textOf("URL", ""), networkBootKeys), "", "What DHCP tells a machine that boots from the network. A URL is that of an iPXE script."},
 	{"domain", aText, "`PROJECT.internal`", "The DNS domain of the machines."},
 	{"dns", dnsKeys, "", "Extra names, and upstream servers."},
 	{"reserved", listOf(textOf("address range", ""), 256), "", "Addresses that no machine gets: each an address, a range `FIRST-LAST` or a subnet. On an existing network it needs `use` and `register`."},
+})
+
+var networkBootKeys = objectOf("boot", []key{
+	{"script", textOf("URL", ""), "", "The URL that iPXE gets. A BIOS machine's NIC has iPXE built in."},
+	{"file", aText, "", "The file that a BIOS machine fetches by TFTP, unless there is a `script`."},
+	{"uefi_file", aText, "", "The file that a UEFI machine fetches by TFTP, such as `ipxe.efi`."},
+	{"tftp_root", aPath, "", "A folder on the libvirt host, which the network then serves by TFTP."},
+	{"server", anIP, "", "Another TFTP server, instead of `tftp_root`."},
 })
 
 var dnsKeys = objectOf("dns", []key{
@@ -59,22 +73,27 @@ var defaultsKeys = objectOf("defaults", slices.DeleteFunc(slices.Clone(workspace
 }))
 
 var workspaceKeys = objectOf("workspace", []key{
-	{"image", aText, "", "A catalogue or committed image's name, an HTTP(S) URL, `oci://REGISTRY/REPOSITORY:TAG` or a path. A path has a slash, starts with `.` or `~`, or ends like an image file. Every workspace needs this or `discovery_iso`, unless it is adopted."},
+	{"image", aText, "", "A catalogue or committed image's name, an HTTP(S) URL, `oci://REGISTRY/REPOSITORY:TAG` or a path. A path has a slash, starts with `.` or `~`, or ends like an image file. Every workspace needs this, `discovery_iso` or `blank`, unless it is adopted."},
 	{"discovery_iso", choice(textOf("path or URL", ""), volumeKeys), "", "An ISO that boots while the disk is blank, instead of `image`."},
+	{"blank", aBool, "`false`", "Gives the machines an empty disk and no agent, instead of `image`."},
 	{"sha256", aText, "", "The digest of the image or ISO as published, in hexadecimal."},
 	{"count", between(0, maxMachines), "", "Makes the machines `NAME-0`, `NAME-1` and so on. Without `count` or `hosts` there is one, called `NAME`."},
 	{"hosts", choice(listOf(choice(hostKeys, hostRow), maxMachines), textOf("CSV path", "")), "", "Makes a machine per row, instead of `count`."},
 	{"adopted", aBool, "`false`", "Stands for a VM that [`adopt`](../how-to/look-after-a-vm.md#adopt) has brought in. It takes no defaults, and only `cpus`, `memory`, `autostart`, `running`, `depends_on`, `renamed_from`, `user`, `ssh_authorized_keys`, `agent`, `ports` and `idle_stop`."},
 	{"renamed_from", aName, "", "The workspace's earlier name. Its machines keep their disks, addresses and snapshots."},
 	{"running", aBool, "`true`", "`false` makes `up` keep the machines stopped. Not with `autostart`."},
+	{"role", textOf("name", ""), "", "What the machines are for, such as `master` or `worker`. Inventories show it."},
 	{"depends_on", listOf(aName, maxMachines), "", "Workspaces that must be ready before this one starts."},
 	{"arch", enum("amd64", "arm64"), "the host's", "The guest's architecture."},
 	{"accel", enum("auto", "kvm", "tcg"), "`auto`", "`auto` uses KVM where it works and emulation elsewhere; `kvm` fails instead; `tcg` always emulates."},
-	{"cpus", between(1, 1024), "`2`", "Virtual CPUs."},
+	{"cpus", someCPUs, "`2`", "Virtual CPUs."},
 	{"memory", aSize, "`2GiB`; discovery: `8GiB`", "Memory."},
 	{"disk", aSize, "`20GiB`, or the image's size if larger; discovery: `150GB`", "The size of the root disk."},
 	{"disks", listOf(diskKeys, 20), "", "Data disks. Each machine gets its own."},
-	{"user", aText, "`dev`; discovery and Ignition: `core`", "The login, which has sudo."},
+	{"root_disk", rootDiskKeys, "", "How an installer finds the root disk. Only with `blank` or `discovery_iso`."},
+	{"boot", listOf(enum("disk", "cdrom", "network"), 3), "`[disk]`; discovery: `[disk, cdrom]`; blank: `[disk, cdrom, network]`", "What the firmware tries, in order. `cdrom` is the discovery ISO, or a BMC's virtual media."},
+	{"bmc", choice(aBool, textOf("address", "")), "`false`", "Gives each machine a [Redfish service](../how-to/bare-metal.md#the-bmc), on loopback. `gateway` or an address of the host listens there instead; either may have `:PORT` for another than 7718."},
+	{"user", aText, "`dev`; discovery, blank and Ignition: `core`", "The login, which has sudo."},
 	{"ssh_authorized_keys", listOf(textOf("key or path", ""), 256), "", "More public keys for the login: OpenSSH keys, or files that hold them."},
 	{"user_data", aContent, "", "cloud-init user-data. Not with `ignition` or `discovery_iso`."},
 	{"ignition", aContent, "", "An Ignition config (JSON, spec 3) for a CoreOS or Flatcar disk image, instead of cloud-init."},
@@ -94,7 +113,7 @@ var workspaceKeys = objectOf("workspace", []key{
 	{"mounts", listOf(mountKeys, 16), "", "Folders of the libvirt host, shared through virtiofs."},
 	{"pci", listOf(textOf("PCI address", ""), 16), "", "Host devices to pass through, such as `0000:01:00.0`. Only for a single machine."},
 	{"usb", listOf(textOf("USB id", ""), 16), "", "Host devices to pass through, as `VENDOR:PRODUCT`, such as `1d6b:0002`. Only for a single machine."},
-	{"graphics", choice(aBool, graphicsTypes, graphicsKeys), "`false`; discovery: `true`", "A display. `true` is VNC on loopback."},
+	{"graphics", choice(aBool, graphicsTypes, graphicsKeys), "`false`; discovery and blank: `true`", "A display. `true` is VNC on loopback."},
 	{"domain_xml", aContent, "", "A libvirt `<domain>` element to merge into the generated one."},
 })
 
@@ -111,15 +130,29 @@ var volumeKeys = objectOf("volume", []key{
 var hostKeys = objectOf("host", []key{
 	{"name", textOf("name", ""), required, "The machine's name; capitals become lower case."},
 	{"ip", anIP, "chosen", "The IPv4 address of its first NIC."},
+	{"ip6", anIP, "chosen", "The IPv6 address of its first NIC."},
 	{"mac", aMAC, "chosen", "The MAC of its first NIC."},
+	{"cpus", someCPUs, "the workspace's", "Its virtual CPUs."},
+	{"memory", aSize, "the workspace's", "Its memory."},
+	{"disk", aSize, "the workspace's", "The size of its root disk."},
+	{"role", textOf("name", ""), "the workspace's", "What it is for."},
 })
 
 var hostRow = &shape{kind: listShape, name: "`[ip, mac, name]`", item: aText, least: 3, most: 3}
+
+var (
+	busKey = key{"bus", enum("virtio", "scsi", "sata", "nvme"), "`virtio`; with `wwn`: `scsi`", "How it is attached. `nvme` takes libvirt 11.5 or later."}
+	wwnKey = key{"wwn", aText, "", "Its World Wide Name, of 16 hexadecimal digits. Only on `scsi` or `sata`."}
+)
+
+var rootDiskKeys = objectOf("root_disk", []key{busKey, {"serial", aText, "`vs-root`", "As a data disk's."}, wwnKey})
 
 var diskKeys = objectOf("disk", []key{
 	{"name", aName, required, "Unique in the workspace."},
 	{"size", aSize, required, "The disk's size."},
 	{"serial", aText, "the name", "Shown in the guest as `/dev/disk/by-id/virtio-SERIAL`: at most 20 letters, digits, `.`, `_` or `-`, and not starting with `vs-`."},
+	busKey,
+	wwnKey,
 	{"renamed_from", aName, "", "The disk's earlier name. It keeps its data, and the serial that the guest knows."},
 	{"keep", aBool, "`false`", "Makes the disk outlive `down` and `up --replace`."},
 })
@@ -146,10 +179,11 @@ var probeKeys = oneKeyOf("probe", []key{
 var outsideProbeKeys = oneKeyOf("installed_probe", probeKeys.keys[:2])
 
 var nicKeys = objectOf("nic", []key{
-	{"network", aText, "the project's", "An existing libvirt network to join."},
+	{"network", aText, "the project's", "A name under `networks`, or else an existing libvirt network."},
 	{"bridge", aText, "", "A bridge on the libvirt host to join, instead of `network`."},
 	{"mac", aMAC, "chosen", "A fixed MAC. Only for a single machine."},
 	{"ip", anIP, "DHCP", "A fixed IPv4 address, with its prefix length on a bridge: `192.168.1.20/24`. Only for a single machine."},
+	{"ip6", anIP, "chosen", "A fixed IPv6 address, on a network with `cidr6`. Only for a single machine."},
 	{"gateway", anIP, "", "The default route. It needs a fixed address."},
 	{"dns", listOf(anIP, 16), "", "Name servers."},
 	{"vlan", between(1, 4094), "", "The VLAN id."},

@@ -5,13 +5,14 @@ import "slices"
 // adoptedKeys are all that virtspace changes of a VM whose definition it has not written.
 var adoptedKeys = []string{"adopted", "cpus", "memory", "autostart", "running", "depends_on", "renamed_from", "user", "ssh_authorized_keys", "agent", "ports", "idle_stop"}
 
-func isAdopted(workspace *node) bool {
-	key := workspace.child("adopted")
+func isAdopted(workspace *node) bool { return isOn(workspace.child("adopted")) }
+
+func isOn(key *node) bool {
 	if !key.is(scalarNode) {
 		return false
 	}
-	adopted, _ := parseBool(key.text) // readLife reports what is no boolean
-	return adopted
+	on, _ := parseBool(key.text) // its reader reports what is no boolean
+	return on
 }
 
 // readLife reads the keys about a workspace's past, and whether it runs.

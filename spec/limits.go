@@ -22,6 +22,7 @@ const (
 	maxStandby         = 100
 	maxAllowances      = 64
 	maxPorts           = 256
+	maxNetworks        = 16
 	maxErrors          = 1000
 
 	maxNameLength        = 63

@@ -9,10 +9,10 @@ import (
 )
 
 // machine has the places of one of Workspace.Hosts.
-type machine struct{ name, ip, mac field }
+type machine struct{ name, ip, ip6, mac, cpus, memory, disk, role field }
 
 // card has the places of one of Workspace.NICs.
-type card struct{ ip, mac, gateway field }
+type card struct{ ip, ip6, mac, gateway field }
 
 func (e *entry) readMachines(f field) {
 	count, hosts := f.get("count"), f.get("hosts")
@@ -48,7 +48,7 @@ func hostRows(hosts field) []machine {
 	for _, f := range hosts.list() {
 		switch {
 		case f.kind == mapNode && f.object():
-			rows = append(rows, machine{name: f.get("name"), ip: f.get("ip"), mac: f.get("mac")})
+			rows = append(rows, machine{f.get("name"), f.get("ip"), f.get("ip6"), f.get("mac"), f.get("cpus"), f.get("memory"), f.get("disk"), f.get("role")})
 		case f.kind == listNode && len(f.items) == hostRow.most && f.items[2].isSet():
 			cell := func(i int) field { return field{f.items[i], f.p, aText} }
 			rows = append(rows, machine{ip: cell(0), mac: cell(1), name: cell(2)})
@@ -60,13 +60,21 @@ func hostRows(hosts field) []machine {
 }
 
 func (e *entry) addHost(row machine) {
-	for _, optional := range []*field{&row.ip, &row.mac} {
+	for _, optional := range []*field{&row.ip, &row.ip6, &row.mac, &row.cpus, &row.memory, &row.disk, &row.role} {
 		if optional.is(scalarNode) && strings.TrimSpace(optional.text) == "" {
 			optional.node = nil
 		}
 	}
+	if row.ip.is(scalarNode) && !row.ip6.isSet() { // a table of an IPv6-only farm has one column of addresses
+		if _, err := parseMachineAddress6(strings.TrimSpace(row.ip.text)); err == nil {
+			row.ip6, row.ip.node = row.ip, nil
+		}
+	}
 	e.machines = append(e.machines, row)
-	e.Hosts = append(e.Hosts, Host{Name: parsed(row.name, parseHostName), IP: parsed(row.ip, parseMachineAddress), MAC: parsed(row.mac, parseMAC)})
+	e.Hosts = append(e.Hosts, Host{
+		Name: parsed(row.name, parseHostName), IP: parsed(row.ip, parseMachineAddress), IP6: parsed(row.ip6, parseMachineAddress6), MAC: parsed(row.mac, parseMAC),
+		CPUs: uint(row.cpus.integer(0)), Memory: parsed(row.memory, memorySizes.parse), Disk: parsed(row.disk, diskSizes.parse), Role: parsed(row.role, parseRole),
+	})
 }
 
 func parseHostName(text string) (string, error) {
@@ -96,11 +104,12 @@ func (e *entry) readNICs(list field) {
 	}
 	if len(e.Hosts) == 1 {
 		e.Hosts[0].IP, e.Hosts[0].MAC = cmp.Or(e.Hosts[0].IP, e.NICs[0].IP), cmp.Or(e.Hosts[0].MAC, e.NICs[0].MAC)
+		e.Hosts[0].IP6 = cmp.Or(e.Hosts[0].IP6, e.NICs[0].IP6)
 	}
 }
 
 func (e *entry) addNIC(f field) {
-	places := card{ip: f.get("ip"), mac: f.get("mac"), gateway: f.get("gateway")}
+	places := card{ip: f.get("ip"), ip6: f.get("ip6"), mac: f.get("mac"), gateway: f.get("gateway")}
 	address := parsed(places.ip, parseNICAddress)
 	nic := NIC{
 		Network: f.get("network").checked(checkLibvirtName),
@@ -108,6 +117,7 @@ func (e *entry) addNIC(f field) {
 		MAC:     parsed(places.mac, parseMAC),
 		IP:      address.Addr(),
 		Prefix:  max(address.Bits(), 0),
+		IP6:     parsed(places.ip6, parseMachineAddress6),
 		Gateway: parsed(places.gateway, parseMachineAddress),
 		DNS:     readAddresses(f.get("dns")),
 		VLAN:    f.get("vlan").integer(0),
@@ -123,6 +133,9 @@ func (e *entry) addNIC(f field) {
 	}
 	if !e.mayFix(places.ip, row.ip, nic.IP.IsValid() && row.ip.isSet() && nic.IP == e.Hosts[0].IP) {
 		nic.IP = netip.Addr{}
+	}
+	if !e.mayFix(places.ip6, row.ip6, row.ip6.isSet() && nic.IP6 == e.Hosts[0].IP6) {
+		nic.IP6 = netip.Addr{}
 	}
 	if !e.mayFix(places.mac, row.mac, row.mac.isSet() && nic.MAC == e.Hosts[0].MAC) {
 		nic.MAC = ""
@@ -177,9 +190,9 @@ func readHostsFile(f field) []machine {
 	for _, r := range records {
 		row := &node{parent: f.node, label: fmt.Sprintf("[row %d]", r.line), file: path, line: r.line}
 		cell := func(column int) field {
-			return field{&node{text: r.cells[column], parent: row, label: columnNames[column], file: path, line: r.line}, f.p, aText}
+			return field{&node{text: r.cells[column], parent: row, label: columnNames[column], file: path, line: r.line}, f.p, hostKeys.member(columnNames[column])}
 		}
-		rows = append(rows, machine{ip: cell(ipColumn), mac: cell(macColumn), name: cell(nameColumn)})
+		rows = append(rows, machine{cell(nameColumn), cell(ipColumn), cell(ip6Column), cell(macColumn), cell(cpusColumn), cell(memoryColumn), cell(diskColumn), cell(roleColumn)})
 	}
 	return rows
 }

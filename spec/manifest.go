@@ -21,6 +21,8 @@ type Manifest struct {
 	// Pool names the storage pool; empty leaves the choice to the settings.
 	Pool    string
 	Network Network
+	// Networks are those under `networks:`, in the file's order.
+	Networks []Network
 	// Workspaces are in the file's order.
 	Workspaces []Workspace
 }
@@ -38,8 +40,10 @@ const (
 	ModeRoute    NetworkMode = "route"
 )
 
-// Network is the project's network. Exactly one of Mode, Use and Bridge is set.
+// Network is one of the project's networks. Exactly one of Mode, Use and Bridge is set.
 type Network struct {
+	// Name is its key under `networks:`, and empty for the default one.
+	Name string
 	Mode NetworkMode
 	// Use names an existing libvirt network.
 	Use string
@@ -49,6 +53,14 @@ type Network struct {
 	Register bool
 	// CIDR is the zero value when a free subnet is to be chosen.
 	CIDR netip.Prefix
+	// NoIPv4 is `cidr: none`, and NoDHCP is `dhcp: false`.
+	NoIPv4, NoDHCP bool
+	// IPv6 says that it has such a subnet. CIDR6 is zero when that is to be chosen.
+	IPv6  bool
+	CIDR6 netip.Prefix
+	// MTU is zero for the usual one.
+	MTU  int
+	Boot NetworkBoot
 	// Domain is empty for the default, PROJECT.internal.
 	Domain string
 	DNS    DNS
@@ -118,7 +130,8 @@ type Workspace struct {
 	Adopted bool
 	// Stopped is `running: false`.
 	Stopped bool
-	// Exactly one of Image and DiscoveryISO is set, unless the workspace is Adopted.
+	// Exactly one of Blank, Image and DiscoveryISO is set, unless the workspace is Adopted.
+	Blank        bool
 	Image        *Source
 	DiscoveryISO *Source
 
@@ -128,8 +141,15 @@ type Workspace struct {
 	CPUs   uint
 	Memory Size
 	// Disk is zero for the default: DefaultDisk, or the image's size if larger.
-	Disk  Size
-	Disks []Disk
+	Disk     Size
+	Disks    []Disk
+	RootDisk RootDisk
+	// Boot is empty for the default: the disk, and then any discovery ISO.
+	Boot []BootDevice
+	// BMC is nil unless the machines have one.
+	BMC *BMC
+	// Role is a label for inventories.
+	Role string
 
 	// Firmware is empty for the default: BIOS on amd64, UEFI on arm64.
 	Firmware   Firmware
@@ -187,13 +207,17 @@ const (
 // DefaultDisk is the size of a root disk when the manifest gives none.
 const DefaultDisk Size = 20 << 30
 
-// Host is one machine. IP and MAC belong to its first NIC, and are zero when
+// Host is one machine. IP, IP6 and MAC belong to its first NIC, and are zero when
 // they are to be chosen.
 type Host struct {
-	Name string
-	IP   netip.Addr
+	Name    string
+	IP, IP6 netip.Addr
 	// MAC is in lower case, with colons.
 	MAC string
+	// These are zero where the workspace's hold; see [Workspace.For].
+	CPUs         uint
+	Memory, Disk Size
+	Role         string
 }
 
 // Source says where an image or ISO comes from. Exactly one of Name, URL, OCI,
@@ -218,22 +242,27 @@ type Disk struct {
 	Size Size
 	// Serial is what the guest sees; it defaults to Name.
 	Serial string
+	Attachment
 	// Keep makes the disk outlive its workspace.
 	Keep bool
 	// RenamedFrom is the name that the disk had before, if the manifest gives one.
 	RenamedFrom string
 }
 
-// NIC is a network card. With neither Network nor Bridge it is on the
-// project's network.
+// NIC is a network card. With neither Network nor Bridge it is on one of the manifest's networks.
 type NIC struct {
+	// Joins is the Name of that one.
+	Joins string
+	// Network is one that the host has.
 	Network string
 	Bridge  string
 	MAC     string
 	// IP is zero when DHCP gives the address. Prefix is its prefix length, and
 	// zero when the address was written without one.
-	IP      netip.Addr
-	Prefix  int
+	IP     netip.Addr
+	Prefix int
+	// IP6 is zero unless it is fixed.
+	IP6     netip.Addr
 	Gateway netip.Addr
 	DNS     []netip.Addr
 	VLAN    int

@@ -12,16 +12,18 @@ import (
 	"unicode"
 )
 
-// network is the project's network, with the places that later checks point at.
+// network is one of the project's, with the places that later checks point at.
 type network struct {
 	Network
-	cidr, egress field
+	cidr, cidr6, egress, boot field
+	// subnetPlace is cidr, or the address that the subnet follows from.
+	subnetPlace field
 	// reserved has a field for each of Network.Reserved.
 	reserved []field
 }
 
-func readNetwork(f field) network {
-	n := network{cidr: f.get("cidr")}
+func readNetwork(f field) *network {
+	n := &network{cidr: f.get("cidr"), subnetPlace: f.get("cidr"), boot: f.get("boot")}
 	if !f.object() {
 		n.Mode = ModeNAT
 		return n
@@ -40,8 +42,22 @@ func readNetwork(f field) network {
 	if n.Register && !use.isSet() {
 		register.errorf("register is only for an existing libvirt network: add `use: NAME`, or remove it")
 	}
+	n.NoDHCP, n.MTU, n.Boot = !f.get("dhcp").boolean(true), f.get("mtu").integer(0), readNetworkBoot(n.boot)
+	for _, name := range []string{"cidr6", "dhcp", "mtu", "boot"} {
+		if f.get(name).isSet() && !own {
+			f.get(name).errorf("an existing network or bridge keeps its own %s: remove this key, and set it there", name)
+		}
+	}
+	for _, name := range []string{"domain", "dns", "reserved", "boot"} {
+		if f.get(name).isSet() && own && n.NoDHCP {
+			f.get(name).errorf("with `dhcp: false`, somebody else's server does DHCP and DNS: remove this key, and set it there")
+		}
+	}
+	n.readFamilies(f, own)
 	n.readEgress(f, own)
-	n.CIDR = parsed(n.cidr, func(text string) (netip.Prefix, error) { return parseSubnet(text, own) })
+	if server := n.Boot.Server; server.Is4() && n.NoIPv4 || server.Is6() && !n.IPv6 {
+		n.boot.errorf("no machine could reach the server %s on this network: give one in its subnet's family", server)
+	}
 	n.Domain = parsed(f.get("domain"), parseDomain)
 
 	// refusal is why we may not add to this network's DHCP and DNS, if so.
@@ -57,6 +73,9 @@ func readNetwork(f field) network {
 		if addresses := parsed(item, parseRange); addresses.First.IsValid() {
 			n.Reserved, n.reserved = append(n.Reserved, addresses), append(n.reserved, item)
 		}
+	}
+	if len(n.Reserved) > 0 && n.NoIPv4 {
+		reserved.errorf("these are IPv4 addresses, and the network has `cidr: none`: remove them")
 	}
 	if len(n.Reserved) > 0 && refusal != "" {
 		reserved.errorf("%s", refusal)
@@ -148,7 +167,7 @@ func parseMachineAddress(text string) (netip.Addr, error) {
 	case err != nil:
 		return address, err
 	case !address.Is4():
-		return address, fmt.Errorf("%s is an IPv6 address: use IPv4", address)
+		return address, fmt.Errorf("%s is an IPv6 address: use IPv4 here, and ip6 for a NIC's fixed IPv6 address", address)
 	case !isUnicast(address):
 		return address, fmt.Errorf("%s is a loopback, link-local, multicast or reserved address: choose another", address)
 	}

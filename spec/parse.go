@@ -186,7 +186,7 @@ func (p *parser) manifest(root *node) *Manifest {
 		RenamedFrom: top.get("renamed_from").checked(CheckProjectName),
 		Pool:        top.get("pool").checked(checkLibvirtName),
 	}
-	network := readNetwork(top.get("network"))
+	networks := p.readNetworks(top)
 	entries := p.workspaces(top.get("workspaces"), top.get("defaults"))
 	p.checkNames(entries)
 	p.checkDependencies(entries)
@@ -194,10 +194,16 @@ func (p *parser) manifest(root *node) *Manifest {
 	if manifest.RenamedFrom != "" && manifest.RenamedFrom == manifest.Name {
 		top.get("renamed_from").errorf("that is the project's name now: give the one that it had before")
 	}
-	p.checkAddresses(&network, entries)
-	network.checkEgress(entries)
-	p.readPorts(top.get("ports"), network, entries)
-	manifest.Network = network.Network
+	networks.join(entries)
+	p.checkAddresses(networks, entries)
+	networks.checkOverlaps()
+	networks.checkEgress(entries)
+	networks.checkNetworkBoot(entries)
+	p.readPorts(top.get("ports"), networks, entries)
+	manifest.Network = networks[0].Network
+	for _, named := range networks[1:] {
+		manifest.Networks = append(manifest.Networks, named.Network)
+	}
 	for _, entry := range entries {
 		manifest.Workspaces = append(manifest.Workspaces, entry.Workspace)
 	}

@@ -36,7 +36,7 @@ func TestFullSample(t *testing.T) {
 			},
 		},
 		Workspaces: []Workspace{{
-			Name: "db", Hosts: []Host{{"db", ip("10.77.0.20"), "52:54:00:aa:00:20"}},
+			Name: "db", Hosts: []Host{{Name: "db", IP: ip("10.77.0.20"), MAC: "52:54:00:aa:00:20"}},
 			Image: &Source{URL: "https://images.example/db.qcow2?token=abc", SHA256: strings.Repeat("0123456789abcdef", 4)},
 			Arch:  AMD64, Accel: AccelKVM, CPUs: 4, Memory: 1536 << 20, Disk: 40e9,
 			Disks:    []Disk{{Name: "data", Size: 100 << 30, Serial: "PG_DATA", Keep: true}, {Name: "scratch", Size: 1 << 30, Serial: "scratch"}},
@@ -66,7 +66,7 @@ func TestFullSample(t *testing.T) {
 			Ignition: []byte(sample(t, "config.ign")), Agent: Agent{Disabled: true, Timeout: 10 * time.Minute},
 		},
 			discovery("control", Source{Pool: "isos", Volume: "cluster.iso"}, ":6443",
-				Host{"control0", ip("10.77.0.11"), "52:54:00:aa:00:11"}, Host{"control1", ip("10.77.0.12"), "52:54:00:aa:00:12"}),
+				Host{Name: "control0", IP: ip("10.77.0.11"), MAC: "52:54:00:aa:00:11"}, Host{Name: "control1", IP: ip("10.77.0.12"), MAC: "52:54:00:aa:00:12"}),
 			discovery("worker", Source{Path: dir + "/cluster.iso"}, ":10250", sampleHosts...),
 		},
 	})
@@ -208,8 +208,8 @@ func TestMachines(t *testing.T) {
 	for keys, want := range map[string][]Host{
 		"count: 0":  nil,
 		"hosts: []": nil,
-		"count: 1, nics: [{ip: 10.1.2.3, mac: 5254.00AA.0001}]":         {{"w-0", ip("10.1.2.3"), "52:54:00:aa:00:01"}},
-		"hosts: [{name: A, mac: 525400aa0001}], nics: [{ip: 10.1.2.3}]": {{"a", ip("10.1.2.3"), "52:54:00:aa:00:01"}},
+		"count: 1, nics: [{ip: 10.1.2.3, mac: 5254.00AA.0001}]":         {{Name: "w-0", IP: ip("10.1.2.3"), MAC: "52:54:00:aa:00:01"}},
+		"hosts: [{name: A, mac: 525400aa0001}], nics: [{ip: 10.1.2.3}]": {{Name: "a", IP: ip("10.1.2.3"), MAC: "52:54:00:aa:00:01"}},
 		`hosts: [[~, "", a], [10.1.2.3, ~, w]]`:                         {{Name: "a"}, {Name: "w", IP: ip("10.1.2.3")}},
 	} {
 		equal(t, mustParse(t, one(keys)).Workspaces[0].Hosts, want)

@@ -99,6 +99,18 @@ func (e *entry) readIdleStop(f field) {
 	}
 }
 
+// HomeOf is the network whose gateway a workspace's `ports` and `bmc` mean: the default one, unless all its NICs are on named ones.
+func HomeOf(w *Workspace) (name string) {
+	if slices.ContainsFunc(w.NICs, func(nic NIC) bool { return nic.Joins == "" }) || len(w.NICs) == 0 {
+		return ""
+	}
+	return w.NICs[0].Joins
+}
+
+func (all networks) hasNoGateway(e *entry) bool {
+	return all.of(NIC{Joins: HomeOf(&e.Workspace)}).Bridge != ""
+}
+
 // portClaims are the host's ports that a manifest has asked for so far.
 type portClaims struct {
 	ports  []Port
@@ -106,7 +118,7 @@ type portClaims struct {
 }
 
 // claim gives the ports of one item to some workspaces.
-func (c *portClaims) claim(item field, network network, to ...*entry) {
+func (c *portClaims) claim(item field, networks networks, to ...*entry) {
 	ports := parsed(item, ParsePorts)
 	if len(c.ports)+len(ports) > maxPorts {
 		item.errorf("this makes more than %d ports, which is the limit for a project", maxPorts)
@@ -117,7 +129,7 @@ func (c *portClaims) claim(item field, network network, to ...*entry) {
 			item.errorf("port %d is taken by %s: choose another, or name both workspaces in one entry of the top-level `ports`", port.Host, item.p.place(c.places[at]))
 			return
 		}
-		if !port.Address.IsValid() && network.Bridge != "" {
+		if !port.Address.IsValid() && slices.ContainsFunc(to, networks.hasNoGateway) {
 			item.errorf("a bridge has no gateway of libvirt's: write the host's address on it instead")
 			return
 		}
@@ -129,13 +141,13 @@ func (c *portClaims) claim(item field, network network, to ...*entry) {
 }
 
 // readPorts fills each workspace's Ports, from its own key and from the top-level one.
-func (p *parser) readPorts(shared field, network network, entries []*entry) {
+func (p *parser) readPorts(shared field, networks networks, entries []*entry) {
 	var claims portClaims
 	byName := map[string]*entry{}
 	for _, e := range entries {
 		byName[e.Name] = e
 		for _, item := range e.ports {
-			claims.claim(item, network, e)
+			claims.claim(item, networks, e)
 		}
 	}
 	for _, item := range shared.list() {
@@ -153,6 +165,16 @@ func (p *parser) readPorts(shared field, network network, entries []*entry) {
 		if targets := item.get("to"); targets.is(listNode) && len(targets.items) == 0 {
 			targets.errorf("the list is empty: name a workspace, or remove the entry")
 		}
-		claims.claim(item.get("port"), network, to...)
+		claims.claim(item.get("port"), networks, to...)
+	}
+	for _, e := range entries {
+		if e.BMC == nil {
+			continue
+		}
+		if at := slices.IndexFunc(claims.ports, (Port{Protocol: "tcp", Address: e.BMC.Address, Host: e.BMC.Port}).Collides); at >= 0 {
+			e.bmc.errorf("port %d is taken by %s: choose another for one of them", e.BMC.Port, p.place(claims.places[at]))
+		} else if !e.BMC.Address.IsValid() && networks.hasNoGateway(e) {
+			e.bmc.errorf("a bridge has no gateway of libvirt's: write the host's address on it instead")
+		}
 	}
 }

@@ -98,4 +98,6 @@ func (s *shape) keyNames() []string {
 }
 
 // takesLoneItem reports whether a list's only item may stand without brackets.
-func (s *shape) takesLoneItem() bool { return s.item.kind == textShape && s.least == 0 }
+func (s *shape) takesLoneItem() bool {
+	return (s.item.kind == textShape || s.item.kind == enumShape) && s.least == 0
+}

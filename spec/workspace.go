@@ -22,6 +22,7 @@ type entry struct {
 	renamedFrom field
 	// displayPort is the field of Graphics.Port.
 	displayPort field
+	boot, bmc   field
 }
 
 func (p *parser) workspaces(all, defaults field) []*entry {
@@ -78,6 +79,7 @@ func (e *entry) read(f field, own *node) {
 	e.readGraphics(f.get("graphics"))
 	e.Agent = readAgent(f.get("agent"), own.child("agent"))
 	e.readProvisioning(f)
+	e.readMetal(f)
 	e.dependsOn, e.ports = f.get("depends_on").list(), f.get("ports").list()
 	e.Warm, e.TTL = readWarm(f.get("warm")), parsed(f.get("ttl"), parseTTL)
 	e.readStandby(f)
@@ -128,11 +130,15 @@ func (e *entry) readSource(f field) {
 		})
 	}
 	sum := parsed(digest, parseDigest)
+	e.Blank = f.get("blank").boolean(false)
 	switch source := cmp.Or(e.Image, e.DiscoveryISO); {
+	case e.Blank && (image.isSet() || iso.isSet()):
+		f.get("blank").conflictf("a blank workspace has no image and no discovery_iso: remove one of them")
+	case e.Blank:
 	case image.isSet() && iso.isSet():
 		iso.conflictf("give image or discovery_iso, not both")
 	case !image.isSet() && !iso.isSet():
-		if !f.p.inDefaults && !isAdopted(f.node) && !hasMisspelled(f.node, "image", "discovery_iso") {
+		if !f.p.inDefaults && !isAdopted(f.node) && !hasMisspelled(f.node, "image", "discovery_iso", "blank") {
 			f.p.errorf(e.key, "image is missing: add `image: debian-12`, or a discovery_iso")
 		}
 	case iso.is(mapNode) && digest.isSet():
@@ -172,6 +178,9 @@ func (e *entry) readHardware(f field) {
 		e.Memory, e.Disk = cmp.Or(e.Memory, 8<<30), cmp.Or(e.Disk, 150e9)
 	}
 	e.Memory = cmp.Or(e.Memory, 2<<30)
+	if e.Blank {
+		e.Disk = cmp.Or(e.Disk, DefaultDisk)
+	}
 	e.Disks = readDisks(f.get("disks"))
 
 	firmware := f.get("firmware")
@@ -202,7 +211,7 @@ func (e *entry) readProvisioning(f field) {
 		}
 		return nil
 	})
-	if discovery || ignition.isSet() {
+	if discovery || e.Blank || ignition.isSet() {
 		e.User = cmp.Or(e.User, "core")
 	}
 	e.User = cmp.Or(e.User, "dev")

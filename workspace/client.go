@@ -34,6 +34,7 @@ type (
 type Client struct {
 	Runners Runners
 	Care    Care
+	Metal   Metal
 	conn    *connection.Conn
 }
 
@@ -43,7 +44,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Runners{conn}, Care{conn}, conn}, nil
+	return &Client{Runners{conn}, Care{conn}, Metal{conn}, conn}, nil
 }
 
 // Close ends the client's connections.

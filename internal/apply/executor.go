@@ -92,8 +92,8 @@ func (e *Executor) one(ctx context.Context, op plan.Op) error {
 		return host.Networks.Define(ctx, op.Network)
 	case plan.StartNetwork:
 		return host.Networks.Start(ctx, op.Name)
-	case plan.StopNetwork:
-		return host.Networks.Stop(ctx, op.Name)
+	case plan.RestartNetwork:
+		return networks.Restart(ctx, host, op.Network)
 	case plan.DeleteNetwork:
 		if e.allWentWell() {
 			return host.Networks.Delete(ctx, op.Name)
@@ -108,7 +108,7 @@ func (e *Executor) one(ctx context.Context, op plan.Op) error {
 	case plan.Unregister:
 		return networks.Unregister(ctx, host, op.Entries)
 	case plan.DefineFilter:
-		return host.Networks.DefineFilter(ctx, layout.EgressFilter())
+		return host.Networks.DefineFilter(ctx, map[bool]string{false: layout.EgressFilter(), true: layout.EgressFilter6()}[op.IPv6])
 	case plan.FreeAddresses:
 		return networks.FreeAddresses(ctx, host, op.Records)
 
@@ -124,6 +124,11 @@ func (e *Executor) one(ctx context.Context, op plan.Op) error {
 		return e.removeAll(ctx, op)
 	case plan.Start:
 		return e.start(ctx, op)
+	case plan.Wave:
+		if e.allWentWell() {
+			return e.each(ctx, op)
+		}
+		return nil
 	case plan.Chore:
 		return e.chore(ctx, op)
 	}

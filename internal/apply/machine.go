@@ -129,7 +129,7 @@ func update(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
 		}
 	}
 	if setup.Define {
-		if err := c.Host.Domains.Define(ctx, layout.Patch(have.Domain.Config, setup.Want.Domain)); err != nil {
+		if err := redefine(ctx, c.Host, setup); err != nil {
 			return err
 		}
 	}
@@ -154,6 +154,17 @@ func update(ctx context.Context, c *connection.Conn, setup *plan.Setup) error {
 		return err
 	}
 	return applyAutostart(ctx, c.Host, setup)
+}
+
+// redefine reads a machine with a BMC again, since that takes no lock.
+func redefine(ctx context.Context, host *libvirt.Host, setup *plan.Setup) (err error) {
+	have := setup.Have.Domain
+	if setup.Have.BMC != nil {
+		if have, err = host.Domains.ByUUID(ctx, setup.Have.UUID()); err != nil {
+			return err
+		}
+	}
+	return host.Domains.Define(ctx, layout.Patch(have.Config, setup.Want.Domain))
 }
 
 func applyAutostart(ctx context.Context, host *libvirt.Host, setup *plan.Setup) error {

@@ -15,7 +15,8 @@ import (
 
 func (e *Executor) start(ctx context.Context, op plan.Start) error {
 	defer lease.Keep(ctx, e.Host, op.Leased)()
-	failed, machines := e.failed.ByName(), op.Machines
+	failed, machines, options := e.failed.ByName(), op.Machines, e.Options
+	options.NoWait = options.NoWait && !op.Awaited
 	for _, cold := range op.Cold {
 		boot.WarnOfColdBoot(ctx, cold.Machine, cold.Text)
 	}
@@ -30,7 +31,7 @@ func (e *Executor) start(ctx context.Context, op plan.Start) error {
 	gate := boot.NewGate(func() error { return e.each(ctx, op.Gate) })
 	if len(op.Clones.Machines) > 0 {
 		warm := boot.NewWarm(ctx, e.Conn, gate, op.Clones)
-		err := boot.StartAll(ctx, e.Host, warm, machines, e.Options, failed)
+		err := boot.StartAll(ctx, e.Host, warm, machines, options, failed)
 		warm.DiscardBroken(ctx)
 		return cmp.Or(err, gate.Wait())
 	}
@@ -42,5 +43,5 @@ func (e *Executor) start(ctx context.Context, op plan.Start) error {
 	if err != nil {
 		return err
 	}
-	return boot.StartAll(ctx, e.Host, cold, machines, e.Options, failed)
+	return boot.StartAll(ctx, e.Host, cold, machines, options, failed)
 }

@@ -84,6 +84,13 @@ func Stop(ctx context.Context, host *libvirt.Host, project state.Project, names 
 				return err
 			}
 		}
+		for _, m := range state.Filter(machines, (*state.Machine).BMCHoldsPower) { // the next `up` starts it, as any other
+			held := layout.BMCStateOf(m.Domain.Config)
+			held.HoldsPower = false
+			if err := host.Domains.SetMetadata(ctx, m.UUID(), layout.BMCNamespace, held.Element()); err != nil {
+				return err
+			}
+		}
 		return ShutDownAll(ctx, host, machines, options, "stopped")
 	})
 }

@@ -65,11 +65,17 @@ func arrive(ctx context.Context, c *connection.Conn, project state.Project, came
 			progress.Warn(ctx, came.As, "only a manifest opens ports on a host, so add `ports` to its entry; it had "+plaintext.Line(layout.PortsText(before.Ports)))
 		}
 	}
-	if o.Manifest == nil {
-		result.Network, err = came.NetworkText(), keepNetwork(ctx, c.Host, project, manifest)
+	if before, _ := layout.RecordOf(came.Definition); !known && before != nil && before.BMC != nil {
+		progress.Warn(ctx, came.As, "only a manifest gives it a BMC, so add `bmc` to its entry")
 	}
-	if !known && manifest.Network.Mode != "" { // it must not reach more than it did
-		manifest.Network.InternetOnly = manifest.Network.InternetOnly || came.Network.InternetOnly
+	if o.Manifest == nil {
+		result.Network, err = came.NetworkText(), keepNetworks(ctx, c.Host, project, manifest)
+	}
+	manifest.Networks = slices.Clone(manifest.Networks)
+	for _, nic := range manifest.Workspaces[len(manifest.Workspaces)-1].NICs {
+		if !known && came.Network.InternetOnly && manifest.Filterable(nic) { // it must not reach more than it did
+			manifest.NetworkOf(nic).InternetOnly = true
+		}
 	}
 	if err != nil {
 		return result, err
@@ -79,15 +85,18 @@ func arrive(ctx context.Context, c *connection.Conn, project state.Project, came
 	return result, converge.Arrive(ctx, c, wish, o.Review, o.Options, unload)
 }
 
-// keepNetwork leaves the project's network as it is, where no manifest says how it should be.
-func keepNetwork(ctx context.Context, host *libvirt.Host, project state.Project, manifest *spec.Manifest) error {
+// keepNetworks leaves the project's networks as they are, where no manifest says how they should be.
+func keepNetworks(ctx context.Context, host *libvirt.Host, project state.Project, manifest *spec.Manifest) error {
 	s, err := state.ReadProject(ctx, host, project.Name)
-	if own := s.OwnNetwork(project.Name); err == nil && own != nil {
-		var records []layout.Record
-		for _, m := range state.Filter(s.Machines, func(m *state.Machine) bool { return m.Project == project.Name }) {
-			records = append(records, m.Record)
+	var records []layout.Record
+	for _, m := range state.Filter(s.Machines, func(m *state.Machine) bool { return m.Project == project.Name }) {
+		records = append(records, m.Record)
+	}
+	for _, own := range s.OwnNetworks(project.Name) {
+		read := layout.NetworkSpecOf(own.Config, records)
+		if network := manifest.NetworkOf(spec.NIC{Joins: read.Name}); network.Name == read.Name {
+			*network = read
 		}
-		manifest.Network = layout.NetworkSpecOf(own.Config, records)
 	}
 	return err
 }

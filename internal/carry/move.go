@@ -110,6 +110,9 @@ func (v *mover) look(ctx context.Context) (err error) {
 		return err
 	}
 	m := v.machine
+	if m.BMC != nil {
+		return fault.Refused(fmt.Errorf("a client of its BMC could start %s while its disks are copied: take `bmc` out of its entry and run `virtspace up` first", m.Name))
+	}
 	if there, err := v.to.Host.Domains.ByUUID(ctx, m.UUID()); libvirt.IgnoreNotFound(err) != nil {
 		return err
 	} else if there != nil {

@@ -29,11 +29,7 @@ func portray(ctx context.Context, c *connection.Conn, m *state.Machine) (*layout
 	if err != nil {
 		return nil, err
 	}
-	var network *libvirtxml.Network
-	if own := s.OwnNetwork(m.Project); own != nil {
-		network = own.Config
-	}
-	p, err := layout.PortraitOf(m.Domain.Config, network)
+	p, err := layout.PortraitOf(m.Domain.Config, (&state.Survey{Networks: s.OwnNetworks(m.Project)}).NetworkDefinitions())
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,9 +22,15 @@ func (c lookCommands) infoCommand() *cobra.Command {
 		Args:              between(0, 1),
 		ValidArgsFunction: c.completeFirstName,
 	}
-	asJSON := outputFlag(command)
+	asJSON, credentials := outputFlag(command), command.Flags().Bool("credentials", false, "include the password of its BMC")
 	command.RunE = c.onWorkspace(func(ctx context.Context, client *workspace.Client, project workspace.Project, name string) error {
 		info, err := client.Care.Info(ctx, project, name)
+		if err == nil && info.BMC != nil && *credentials {
+			var farm *workspace.Farm
+			if farm, err = client.Metal.Farm(ctx, project, []string{info.Name}, true); err == nil {
+				info.BMC = farm.Nodes[slices.IndexFunc(farm.Nodes, func(n workspace.FarmNode) bool { return n.Name == info.Name })].BMC
+			}
+		}
 		switch {
 		case err != nil:
 			return err
@@ -48,6 +55,13 @@ func infoText(info *workspace.Info) string {
 	line("image", cmp.Or(info.Image, info.Kind))
 	line("shape", fmt.Sprintf("%d vCPU, %s, %s, %s, %s", info.CPUs, byteSize(info.MemoryBytes), info.Arch, info.Firmware, info.Accel))
 	line("user", info.User)
+	if info.Role != "" {
+		line("role", info.Role)
+	}
+	if bmc := info.BMC; bmc != nil {
+		line("bmc", bmc.URL)
+		line("bmc", "user "+bmc.Username+", password "+cmp.Or(bmc.Password, "shown with --credentials"))
+	}
 	line("autostart", yesNo(info.Autostart))
 	for _, nic := range info.NICs {
 		line("addresses", fmt.Sprintf("%s (%s on %s)", cmp.Or(strings.Join(nic.Addresses, ", "), "none"), nic.MAC, cmp.Or(nic.Network, "the host")))

@@ -153,6 +153,9 @@ func (c manifestCommands) renderCommand() *cobra.Command {
 		if rendered.Network != nil {
 			documents["network"] = []libvirtxml.Document{rendered.Network}
 		}
+		for _, network := range rendered.Networks {
+			documents["network"] = append(documents["network"], network)
+		}
 		for _, disk := range rendered.Disks {
 			documents["volume"] = append(documents["volume"], disk)
 		}

@@ -17,9 +17,9 @@ type serveCommands struct{ *app }
 func (c serveCommands) serveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
-		Short: "Keep ports open, do the host's upkeep, and serve a web page",
+		Short: "Keep ports open, run BMCs, do the host's upkeep, and serve a web page",
 		Long: "Run it on the libvirt host, for all projects. It passes `ports` on to the machines that\n" +
-			"are ready, ends leases, refills standby VMs, carries out `idle_stop`, and answers\n" +
+			"are ready, runs BMCs, ends leases, refills standby VMs, carries out `idle_stop`, and answers\n" +
 			"Prometheus at /metrics. It keeps no state, and no other command needs it.",
 		Example: "  virtspace serve\n  virtspace serve --listen 0.0.0.0:7717 --tls-cert host.pem --tls-key host.key",
 		Args:    between(0, 0),
@@ -28,6 +28,8 @@ func (c serveCommands) serveCommand() *cobra.Command {
 	c.pageFlags(command, &options.Page, "127.0.0.1:7717")
 	command.Flags().StringVar(&options.MetricsListen, "metrics-listen", "", "also serve /metrics at this `address`, to anybody who reaches it")
 	command.Flags().BoolVar(&options.WithHost, "with-host", false, "start and stop the autostart workspaces in order; only for a service that starts with the host")
+	command.Flags().BoolVar(&options.Media.Local, "local-media", false, "let a BMC fetch media from the host's loopback, and from link-local addresses")
+	command.Flags().BoolVar(&options.Media.Unverified, "unverified-media", false, "let a BMC fetch media from an HTTPS server whose certificate the host does not trust")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		config, err := c.config()
 		if err != nil {

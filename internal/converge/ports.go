@@ -24,7 +24,7 @@ const howToServe = "no `virtspace serve` runs on the host\n" +
 
 // awaitServing ends an `up` whose manifest needs `virtspace serve`. It calls a port open only once that listens on it.
 func awaitServing(ctx context.Context, host *libvirt.Host, project state.Project, manifest *spec.Manifest, names []string) error {
-	if !slices.ContainsFunc(manifest.Workspaces, func(w spec.Workspace) bool { return len(w.Ports) > 0 || w.IdleStop > 0 }) {
+	if !slices.ContainsFunc(manifest.Workspaces, func(w spec.Workspace) bool { return len(w.Ports) > 0 || w.IdleStop > 0 || w.BMC != nil }) {
 		return nil
 	}
 	machines, err := state.AllMachines(ctx, host, project)
@@ -39,14 +39,17 @@ func awaitServing(ctx context.Context, host *libvirt.Host, project state.Project
 	const patience = 15 * time.Second
 	for began := time.Now(); ; {
 		serving, err := state.ReadServing(ctx, host)
-		closed := slices.DeleteFunc(slices.Clone(endpoints), func(e layout.Endpoint) bool { return serving.Listens(e, project.Name) })
+		closed := slices.DeleteFunc(slices.Clone(endpoints), func(e layout.Endpoint) bool {
+			return serving.Listens(e, project.Name) || serving.Listens(e, layout.BMCs)
+		})
 		switch {
 		case errors.Is(err, libvirt.ErrDisconnected) || ctx.Err() != nil:
 			return cmp.Or(err, context.Cause(ctx))
 		case err != nil:
-			progress.Warn(ctx, "", "the host does not show whether `virtspace serve` runs, which `ports` and `idle_stop` take: "+err.Error())
+			progress.Warn(ctx, "", "the host does not show whether `virtspace serve` runs, which `ports`, `bmc` and `idle_stop` take: "+err.Error())
 		case !serving.Runs && len(endpoints) > 0:
-			progress.Warn(ctx, "", "the ports stay closed, since "+howToServe)
+			what := map[bool]string{true: "the ports", false: "the BMCs"}[slices.ContainsFunc(machines, func(m *state.Machine) bool { return len(m.Ports) > 0 })]
+			progress.Warn(ctx, "", what+" stay closed, since "+howToServe)
 		case !serving.Runs:
 			progress.Warn(ctx, "", "idle_stop stops nothing, since "+howToServe)
 		case len(closed) == 0:
@@ -67,12 +70,12 @@ func awaitServing(ctx context.Context, host *libvirt.Host, project state.Project
 func endpointsOf(machines []*state.Machine) (endpoints []layout.Endpoint, groups map[layout.Endpoint][]string) {
 	groups = map[layout.Endpoint][]string{}
 	for _, m := range machines {
-		for _, port := range m.Ports {
-			if groups[port.Endpoint] == nil {
-				endpoints = append(endpoints, port.Endpoint)
+		for i, endpoint := range m.Endpoints() {
+			if groups[endpoint] == nil {
+				endpoints = append(endpoints, endpoint)
 			}
-			if !slices.Contains(groups[port.Endpoint], m.Group) {
-				groups[port.Endpoint] = append(groups[port.Endpoint], m.Group)
+			if group := map[bool]string{true: "the BMCs of "}[i >= len(m.Ports)] + m.Group; !slices.Contains(groups[endpoint], group) {
+				groups[endpoint] = append(groups[endpoint], group)
 			}
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"libvirt.org/go/libvirtxml"
+
 	"github.com/virtspace/virtspace/internal/fault"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
@@ -41,12 +43,14 @@ func (t Target) checkPorts(ctx context.Context) error {
 	for _, endpoint := range wanted {
 		holder := listeners.Holder(endpoint)
 		if at := slices.IndexFunc(others, func(m *state.Machine) bool {
-			return slices.ContainsFunc(m.Ports, func(port layout.Port) bool { return port.Collides(endpoint) })
+			sharesBMC := m.BMC != nil && m.BMC.Endpoint() == endpoint &&
+				slices.ContainsFunc(t.Layout.Machines, func(own *layout.Machine) bool { return own.Record.BMC.String() == m.BMC.String() })
+			return !sharesBMC && slices.ContainsFunc(m.Endpoints(), endpoint.Collides)
 		}); at >= 0 {
 			holder = fmt.Sprintf("workspace %s of project %s", others[at].Name, others[at].Project)
 		}
 		if address := endpoint.Listen.Addr(); holder != "" {
-			problems = append(problems, fmt.Errorf("port %s is taken by %s: choose another in `ports`, or free it", endpoint, holder))
+			problems = append(problems, fmt.Errorf("port %s is taken by %s: choose another in `ports` or `bmc`, or free it", endpoint, holder))
 		} else if listeners.lacks(address) && !t.isGateway(address) {
 			problems = append(problems, fmt.Errorf("port %s is on no address of the host: write one of those that `ip address` shows there, or 0.0.0.0 for all", endpoint))
 		}
@@ -60,14 +64,14 @@ func (t Target) checkPorts(ctx context.Context) error {
 func (t Target) newEndpoints() (endpoints []layout.Endpoint) {
 	known := map[layout.Endpoint]bool{}
 	for _, m := range t.Existing {
-		for _, port := range m.Ports {
-			known[port.Endpoint] = true
+		for _, endpoint := range m.Endpoints() {
+			known[endpoint] = true
 		}
 	}
 	for _, m := range t.Layout.Machines {
-		for _, port := range m.Record.Ports {
-			if !known[port.Endpoint] {
-				known[port.Endpoint], endpoints = true, append(endpoints, port.Endpoint)
+		for _, endpoint := range m.Record.Endpoints() {
+			if !known[endpoint] {
+				known[endpoint], endpoints = true, append(endpoints, endpoint)
 			}
 		}
 	}
@@ -76,10 +80,9 @@ func (t Target) newEndpoints() (endpoints []layout.Endpoint) {
 
 // isGateway allows for a network that is yet to be started.
 func (t Target) isGateway(address netip.Addr) bool {
-	if own := t.Layout.Network; own != nil && layout.GatewayOf(own).Addr() == address {
-		return true
-	}
-	return slices.ContainsFunc(t.Survey.Networks, func(n *libvirt.Network) bool { return layout.GatewayOf(n.Config).Addr() == address })
+	return slices.ContainsFunc(append(t.Survey.NetworkDefinitions(), t.Layout.Networks...), func(n *libvirtxml.Network) bool {
+		return layout.GatewayOf(n).Addr() == address
+	})
 }
 
 // Listeners are the sockets on which a host's programs, apart from `virtspace serve`, wait for others.

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"libvirt.org/go/libvirtxml"
+
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
@@ -28,10 +30,13 @@ type Target struct {
 
 // Check refuses, before anything is made, what the host cannot run.
 func (t Target) Check(ctx context.Context) error {
-	if t.Layout.Network != nil && t.Host.Session() {
+	if len(t.Layout.Networks) > 0 && t.Host.Session() {
 		return errors.New("a session daemon cannot make networks\nfix: use qemu:///system, or put `network: {bridge: virbr0}` in the manifest and " + bridgeHelperFix("virbr0"))
 	}
 	t.warnOfBridgeHelper(ctx)
+	if err := t.checkTFTP(); err != nil {
+		return err
+	}
 	taken := map[string]bool{}
 	for _, domain := range t.Survey.Domains {
 		taken[domain.Config.Name] = true
@@ -40,7 +45,11 @@ func (t Target) Check(ctx context.Context) error {
 		delete(taken, m.Domain.Config.Name)
 	}
 	var problems []error
-	checked := map[*spec.Workspace]bool{}
+	type shape struct {
+		group string
+		cpus  uint
+	}
+	checked := map[shape]bool{}
 	for _, m := range t.Layout.Machines {
 		if m.Unchangeable {
 			continue
@@ -48,11 +57,11 @@ func (t Target) Check(ctx context.Context) error {
 		if taken[m.Domain.Name] {
 			problems = append(problems, fmt.Errorf("domain %s exists and is not virtspace's, so it is left alone: rename the workspace or the project", m.Domain.Name))
 		}
-		if !checked[m.Spec] {
-			checked[m.Spec] = true
+		if alike := (shape{m.Spec.Name, m.Spec.CPUs}); !checked[alike] {
+			checked[alike] = true
 			_, makes := t.Members(m.Spec)
 			err := t.checkMachine(ctx, m)
-			if err == nil && makes && m.Arrival == nil { // a machine that exists is no longer what its image was
+			if err == nil && makes && m.Arrival == nil && !m.Spec.Blank { // a machine that exists is no longer what its image was
 				err = t.checkImage(ctx, m)
 			}
 			if err != nil {
@@ -61,6 +70,18 @@ func (t Target) Check(ctx context.Context) error {
 		}
 	}
 	return errors.Join(append(problems, t.checkPorts(ctx))...)
+}
+
+// checkTFTP comes before dnsmasq would refuse to start, which would leave the guests without a network.
+func (t Target) checkTFTP() error {
+	for _, network := range t.Manifest.AllNetworks() {
+		if root := network.Boot.TFTPRoot; root != "" && t.Host.Local() {
+			if info, err := os.Stat(root); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+				return fmt.Errorf("%s.boot.tftp_root: %s is not a folder on the host: make it, or correct the path", network.Key(), root)
+			}
+		}
+	}
+	return nil
 }
 
 func bridgeHelperFix(bridge string) string {
@@ -116,6 +137,9 @@ func (t Target) checkMachine(ctx context.Context, m *layout.Machine) error {
 	if err := t.checkLocalPaths(m); err != nil {
 		return err
 	}
+	if err := t.checkNVMe(ctx, m); err != nil {
+		return err
+	}
 	if built.Firmware != spec.UEFI && !m.Spec.TPM && !m.Spec.Nested && m.Spec.CPUs <= 255 {
 		return nil
 	}
@@ -136,6 +160,16 @@ func (t Target) checkReadOnlyMounts(ctx context.Context, m *layout.Machine) erro
 	}
 	return fmt.Errorf("mounts: this host cannot keep the guest's root from writing to %s, since `read_only` takes libvirt 11.0 and virtiofsd 1.13 or later\n"+
 		"fix: upgrade those; or remove `read_only`, and share a read-only bind mount of the folder (`mount --bind -o ro`)", m.Spec.Mounts[at].Source)
+}
+
+func (t Target) checkNVMe(ctx context.Context, m *layout.Machine) error {
+	if !slices.ContainsFunc(m.Domain.Devices.Disks, func(d libvirtxml.DomainDisk) bool { return d.Target != nil && d.Target.Bus == string(spec.BusNVMe) }) {
+		return nil
+	}
+	if has, err := t.Host.Node.HasNVMeDisks(ctx); err != nil || has {
+		return err
+	}
+	return errors.New("`bus: nvme` takes libvirt 11.5 or later: upgrade it, or write `bus: scsi`, or leave the disk on virtio")
 }
 
 const nestingFix = "load kvm_intel or kvm_amd with nested=1"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -149,6 +150,9 @@ func (e *exporter) layOut(ctx context.Context) (err error) {
 	if err := e.gatherContent(ctx); err != nil {
 		return err
 	}
+	if err := e.findInstalled(ctx); err != nil {
+		return err
+	}
 	if e.Layout, err = layout.Build(e.Manifest, e.facts); err != nil {
 		return err
 	}
@@ -162,6 +166,19 @@ func (e *exporter) layOut(ctx context.Context) (err error) {
 		return errors.Join(problems...)
 	}
 	return e.Check(ctx)
+}
+
+// findInstalled takes a worker that cannot be asked for one that is, so that it is left alone.
+func (e *exporter) findInstalled(ctx context.Context) error {
+	e.facts.Installed = map[string]bool{}
+	for name := range e.prior {
+		e.facts.Installed[name] = true
+	}
+	asked, err := observe.Installed(ctx, e.Host, e.Survey, state.Filter(e.Existing, func(m *state.Machine) bool {
+		return m.Build.Kind.Installs() && m.Build.Image.Path != e.facts.Images[m.Group].Path
+	}))
+	maps.Copy(e.facts.Installed, asked)
+	return err
 }
 
 // choosePool takes the pool if the host has it. A missing one is not made under
@@ -366,8 +383,7 @@ func (e *exporter) filesOf(m *layout.Machine) (files []terraform.File, err error
 
 // requireExported refuses to let Terraform at what virtspace itself owns.
 func requireExported(s *state.Survey, project string) error {
-	network := s.OwnNetwork(project)
-	if network != nil && layout.NetworkBackend(network.Config) == "" ||
+	if slices.ContainsFunc(s.OwnNetworks(project), func(n *libvirt.Network) bool { return layout.NetworkBackend(n.Config) == "" }) ||
 		slices.ContainsFunc(s.Machines, func(m *state.Machine) bool { return m.Project == project && m.Backend == "" }) {
 		return fmt.Errorf("project %s is up on the libvirt backend, and Terraform cannot take it over: leave out --backend, or use another project name", project)
 	}

@@ -239,8 +239,14 @@ func (r *terraformRun) changes(ctx context.Context, destroy bool) ([]terraform.C
 	progress.Stage(ctx, subject, "planning")
 	changes, err := runner.Plan(ctx, destroy)
 	// A network that was edited by hand is put right by making it anew: the provider sends no updates.
-	if at := slices.IndexFunc(changes, func(c terraform.Change) bool { return c.Type == typeNetwork && c.Action == terraform.Update }); at >= 0 {
-		changes, err = runner.Plan(ctx, destroy, changes[at].Address)
+	var edited []string
+	for _, change := range changes {
+		if change.Type == typeNetwork && change.Action == terraform.Update {
+			edited = append(edited, change.Address)
+		}
+	}
+	if len(edited) > 0 {
+		changes, err = runner.Plan(ctx, destroy, edited...)
 	}
 	if err == nil {
 		progress.Done(ctx, subject, "planned")

@@ -25,6 +25,7 @@ var families = map[layout.Kind]Family{
 	layout.KindIgnition:  ignition{},
 	layout.KindDiscovery: discovery{},
 	layout.KindAdopted:   adopted{},
+	layout.KindBlank:     blank{},
 }
 
 // Of takes a kind that it does not know for cloud-init, as a record without one means.
@@ -88,6 +89,16 @@ func (discovery) Seed(m *layout.Machine, _ []string) ([]byte, error) {
 func (discovery) SilenceCause(string) string {
 	return "the live system is slow or did not apply its Ignition config, or the node is installed and does not pass installed_probe"
 }
+
+type blank struct{}
+
+func (blank) Sealable() bool { return false }
+
+func (blank) Seed(m *layout.Machine, _ []string) ([]byte, error) {
+	return nil, fmt.Errorf("workspace %s is blank, and has no seed", m.Record.Name)
+}
+
+func (blank) SilenceCause(string) string { return "a blank workspace has no agent" }
 
 type adopted struct{}
 

@@ -120,17 +120,36 @@ func sameForm(a, b []byte) bool {
 	return len(a) == len(b) || bytes.HasPrefix(a, []byte("{")) && bytes.HasPrefix(b, []byte("{"))
 }
 
+// findVariables is VariablesOf for a stopped domain, whose definition may not name the file.
+func findVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxml.Domain) (file string, err error) {
+	if definition.OS.Firmware != "efi" && definition.OS.NVRam == nil {
+		return "", nil
+	}
+	err = holding(ctx, host, layout.Holder(definition, false), func(live *libvirtxml.Domain) error {
+		file = VariablesOf(live)
+		return nil
+	})
+	return file, err
+}
+
+func remove(ctx context.Context, host *libvirt.Host, file string) error {
+	return host.Pools.InFolder(ctx, path.Dir(file), func(files map[string]libvirt.Volume) error { return host.Volumes.Delete(ctx, files[path.Base(file)]) })
+}
+
+// DropVariables deletes a stopped domain's UEFI variables, if it has any.
+func DropVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxml.Domain) error {
+	file, err := findVariables(ctx, host, definition)
+	if err != nil || file == "" {
+		return err
+	}
+	return remove(ctx, host, file)
+}
+
 // pinVariables moves a stopped domain's UEFI variables to a file that is not named after it.
 // After a renaming, it would otherwise lose them, or share them with the next domain of its old name.
 func pinVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxml.Domain) error {
-	if definition.OS.Firmware != "efi" && definition.OS.NVRam == nil {
-		return nil
-	}
-	var file string
-	if err := holding(ctx, host, layout.Holder(definition, false), func(live *libvirtxml.Domain) error {
-		file = VariablesOf(live)
-		return nil
-	}); err != nil {
+	file, err := findVariables(ctx, host, definition)
+	if err != nil {
 		return err
 	}
 	suffix, named := strings.CutPrefix(path.Base(file), definition.Name+"_")
@@ -148,5 +167,5 @@ func pinVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxm
 	if err != nil {
 		return fmt.Errorf("cannot keep the UEFI variables: %w", err)
 	}
-	return host.Pools.InFolder(ctx, path.Dir(file), func(files map[string]libvirt.Volume) error { return host.Volumes.Delete(ctx, files[path.Base(file)]) })
+	return remove(ctx, host, file)
 }

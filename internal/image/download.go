@@ -73,7 +73,7 @@ func (f *fetcher) download(ctx context.Context, entry Entry, cacheDir string, pr
 	if err != nil {
 		return nil, fmt.Errorf("cannot download the image: %w", err)
 	}
-	if err := entry.CheckProtected(); err != nil {
+	if err := entry.CheckProtected(); err != nil && !f.unprotected {
 		return nil, err
 	}
 	t := &transfer{fetcher: f, url: entry.URL, progress: progress, digestSource: "the given sha256"}
@@ -92,7 +92,7 @@ func (f *fetcher) download(ctx context.Context, entry Entry, cacheDir string, pr
 	}
 	if err != nil {
 		release := t.file.Close
-		if errors.Is(err, errMismatch) || errors.Is(err, errNoRoom) || t.file.size() == 0 {
+		if errors.Is(err, errMismatch) || errors.Is(err, errNoRoom) || t.file.size() == 0 || f.unprotected {
 			release = t.file.remove
 		}
 		return nil, errors.Join(fmt.Errorf("downloading %s: %w", redact.URL(entry.URL), explainFullDisk(err, cacheDir)), release())

@@ -24,6 +24,8 @@ type fetcher struct {
 	firstPause time.Duration
 	stall      time.Duration
 	space      func(*os.File) (int64, error)
+	// unprotected allows plain HTTP without a checksum.
+	unprotected bool
 }
 
 const (
@@ -129,6 +131,9 @@ func networkError(ctx context.Context, err error) error {
 	}
 	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("%w; check the clock, or trust the server's CA through SSL_CERT_FILE", certificate)
+	}
+	if refusal, is := errors.AsType[*net.OpError](err); is && errors.Is(err, ErrLocalAddress) {
+		return refusal.Err
 	}
 	err = withoutURLs(err)
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/virtspace/virtspace/internal/bmc"
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
@@ -29,6 +30,8 @@ type Info struct {
 	Snapshots      []snapshots.Snapshot `json:"snapshots"`
 	PendingChanges []layout.Change      `json:"pending_changes"`
 	LastFailure    *LastFailure         `json:"last_failure,omitempty"`
+	// BMC is nil unless it has one.
+	BMC *bmc.Access `json:"bmc,omitempty"`
 	// IdleStopSeconds is zero without `idle_stop`.
 	IdleStopSeconds int64 `json:"idle_stop_seconds,omitempty"`
 }
@@ -76,12 +79,16 @@ func Describe(ctx context.Context, c *connection.Conn, project state.Project, na
 
 // Complete adds the rest to a machine's status.
 func Complete(ctx context.Context, c *connection.Conn, m *state.Machine, status ready.Status) (info *Info, err error) {
+	firmware, _ := layout.BootModeOf(m.Domain.Config).Firmware()
 	info = &Info{
 		Status: status, IdleStopSeconds: m.IdleSeconds,
-		Kind: string(cmp.Or(m.Build.Kind, layout.KindCloudInit)), Arch: string(m.Build.Arch), Firmware: string(m.Build.Firmware),
+		Kind: string(cmp.Or(m.Build.Kind, layout.KindCloudInit)), Arch: string(m.Build.Arch), Firmware: string(firmware),
 		Accel: map[bool]string{true: "kvm", false: "tcg"}[m.Current().Type == layout.TypeKVM], PendingChanges: append([]layout.Change{}, m.Pending()...),
 	}
 	if info.Snapshots, err = snapshots.Of(ctx, c.Host, m); err != nil {
+		return nil, err
+	}
+	if info.BMC, err = bmc.AccessTo(ctx, c.Host, m); err != nil {
 		return nil, err
 	}
 	info.NICs, info.LastFailure = nicsOf(m, info.Status), lastFailure(ctx, c, m, info.Status)
@@ -98,8 +105,8 @@ func nicsOf(m *state.Machine, status ready.Status) []NIC {
 				described.Addresses = append(described.Addresses, card.Addresses...)
 			}
 		}
-		if known := cmp.Or(state.AddressText(nic.IP), map[bool]string{true: status.IP}[nic.MAC == status.MAC]); len(described.Addresses) == 0 && known != "" {
-			described.Addresses = []string{known}
+		if known := cmp.Or(state.AddressText(nic.IP), map[bool]string{true: status.IP}[nic.MAC == status.MAC]); len(described.Addresses) == 0 {
+			described.Addresses = slices.Compact(slices.DeleteFunc([]string{known, state.AddressText(nic.IP6)}, func(text string) bool { return text == "" }))
 		}
 		nics = append(nics, described)
 	}

@@ -23,8 +23,9 @@ type seat struct {
 	record            *Record
 	selected, rebuilt bool
 	nics              []NIC
-	// frozen says that nics are the recorded ones, whatever the manifest says.
-	frozen bool
+	// frozen says that nics are the recorded ones, whatever the manifest says. refused are the manifest's then.
+	frozen  bool
+	refused []NIC
 }
 
 // existing reports whether the seat's machine stays, with its disk.
@@ -32,39 +33,49 @@ func (s *seat) existing() bool { return s.record != nil && !s.rebuilt }
 
 // assignAddresses serves written addresses first, then recorded ones, and
 // derives the rest from names, so that no machine's depends on another's.
-func assignAddresses(manifest *spec.Manifest, facts Facts, network *projectNetwork) ([]*seat, error) {
-	seats, err := takeSeats(manifest, facts, network)
+func assignAddresses(manifest *spec.Manifest, facts Facts, networks projectNetworks) ([]*seat, error) {
+	seats, err := takeSeats(manifest, facts, networks)
 	if err != nil {
 		return nil, err
 	}
-	book := &addressBook{network: network, others: network.takenBy(facts), holders: map[netip.Addr]string{}}
 	byName := slices.SortedFunc(slices.Values(seats), func(a, b *seat) int { return strings.Compare(a.host.Name, b.host.Name) })
+	for _, network := range networks {
+		if err := network.assignAddresses(byName, facts); err != nil {
+			return nil, err
+		}
+	}
+	if err := assignMACs(facts.Project, byName); err != nil {
+		return nil, err
+	}
+	return seats, assignAddresses6(byName)
+}
+
+func (n *projectNetwork) assignAddresses(seats []*seat, facts Facts) (err error) {
+	book := &addressBook{network: n, others: n.takenBy(facts), holders: map[netip.Addr]string{}}
 	var problems []error
 	for _, round := range []func(*seat, int) error{book.claimKnown, book.claimRecorded, book.claimPreferred, book.claimNextFree} {
-		for _, seat := range byName {
+		for _, seat := range seats {
 			for i, nic := range seat.nics {
-				if nic.Network == network.name && nic.Subnet.IsValid() {
+				if nic.Network == n.name && nic.Subnet.IsValid() {
 					problems = append(problems, round(seat, i))
 				}
 			}
 		}
 		if problems = slices.DeleteFunc(problems, func(err error) bool { return err == nil }); len(problems) > 0 {
-			return nil, errors.Join(problems[:min(len(problems), 10)]...)
+			return errors.Join(problems[:min(len(problems), 10)]...)
 		}
 	}
-	if network.placeholders, err = book.placeholders(facts); err != nil {
-		return nil, err
-	}
-	return seats, assignMACs(facts.Project, byName)
+	n.placeholders, err = book.placeholders(facts)
+	return err
 }
 
-func takeSeats(manifest *spec.Manifest, facts Facts, network *projectNetwork) ([]*seat, error) {
+func takeSeats(manifest *spec.Manifest, facts Facts, networks projectNetworks) ([]*seat, error) {
 	var seats []*seat
 	unseated := maps.Clone(facts.Records)
 	for g := range manifest.Workspaces {
 		group := &manifest.Workspaces[g]
 		for _, host := range group.Hosts {
-			seat := &seat{group: group, host: host, selected: facts.Selected == nil || facts.Selected[host.Name], rebuilt: facts.Rebuilt[host.Name] || facts.Revived[host.Name]}
+			seat := &seat{group: group.For(host), host: host, selected: facts.Selected == nil || facts.Selected[host.Name], rebuilt: facts.Rebuilt[host.Name] || facts.Revived[host.Name]}
 			if suffix, counted := strings.CutPrefix(host.Name, group.Name+"-"); counted {
 				index, _ := strconv.ParseUint(suffix, 10, 16) // any other suffix starts at 0
 				seat.index = uint32(index)
@@ -73,7 +84,7 @@ func takeSeats(manifest *spec.Manifest, facts Facts, network *projectNetwork) ([
 				seat.record = &record
 				delete(unseated, host.Name)
 			}
-			if err := seat.wire(facts, network); err != nil {
+			if err := seat.wire(facts, networks); err != nil {
 				return nil, fmt.Errorf("workspace %s: %w", host.Name, err)
 			}
 			seats = append(seats, seat)
@@ -84,45 +95,6 @@ func takeSeats(manifest *spec.Manifest, facts Facts, network *projectNetwork) ([
 		seats = append(seats, &seat{host: spec.Host{Name: name}, record: &record, nics: record.NICs, frozen: true})
 	}
 	return seats, nil
-}
-
-// wire decides where each NIC is plugged in, and fills in the addresses that are written down.
-func (s *seat) wire(facts Facts, network *projectNetwork) error {
-	if s.group.Adopted {
-		return s.wireAdopted(facts)
-	}
-	for i, wanted := range s.wantedNICs() {
-		nic := NIC{MAC: wanted.MAC, Network: wanted.Network, Bridge: wanted.Bridge, IP: wanted.IP, MTU: wanted.MTU}
-		switch {
-		case nic.Network == "" && nic.Bridge == "":
-			nic.Network, nic.Bridge = network.name, network.Bridge
-			if network.reserves() && wanted.VLAN == 0 {
-				nic.Subnet = network.subnet
-			}
-		case nic.Network != "" && s.selected && findNetwork(facts.Networks, nic.Network) == nil:
-			return errNoNetwork(nic.Network)
-		}
-		if nic.MAC == "" && s.record != nil && i < len(s.record.NICs) {
-			nic.MAC = s.record.NICs[i].MAC
-		}
-		s.nics = append(s.nics, nic)
-	}
-	if !s.existing() {
-		return nil
-	}
-	// The guest was told of its NICs at its first boot, and is not told again.
-	hash, err := s.nicsHash(s.record.ID, facts, network)
-	if s.frozen = !s.selected || err != nil || !s.record.Build.tookNICs(hash, s.nics, s.record.NICs); s.frozen {
-		s.nics = slices.Clone(s.record.NICs)
-	}
-	return nil
-}
-
-// wantedNICs are the manifest's, with the addresses from `hosts:`.
-func (s *seat) wantedNICs() []spec.NIC {
-	nics := slices.Clone(s.group.NICs)
-	nics[0].MAC, nics[0].IP = cmp.Or(s.host.MAC, nics[0].MAC), cmp.Or(s.host.IP, nics[0].IP)
-	return nics
 }
 
 type addressBook struct {
@@ -136,6 +108,8 @@ func (b *addressBook) claimKnown(s *seat, i int) error {
 	switch {
 	case !address.IsValid():
 		return nil
+	case s.frozen && !subnet.IsValid():
+		return fmt.Errorf("%s has the address %s, and its network would have no IPv4: run `up` for all workspaces, with --replace for any whose NICs changed", s.host.Name, address)
 	case s.frozen && !subnet.Contains(address):
 		return fmt.Errorf("%s has the address %s, outside the new subnet %s: run `up` for all workspaces, with --replace for any whose NICs changed",
 			s.host.Name, address, subnet)
@@ -157,7 +131,7 @@ func (b *addressBook) claimRecorded(s *seat, i int) error {
 		return nil
 	}
 	if b.reserved(recorded.IP) {
-		return fmt.Errorf("%s is in network.reserved, but %s has it: reserve another, or move %[2]s with `ip:` or `up --replace %[2]s`", recorded.IP, s.host.Name)
+		return fmt.Errorf("%s is in %s.reserved, but %s has it: reserve another, or move %[3]s with `ip:` or `up --replace %[3]s`", recorded.IP, b.network.Key(), s.host.Name)
 	}
 	return b.claim(s, i, recorded.IP)
 }
@@ -179,7 +153,7 @@ func (b *addressBook) claimNextFree(s *seat, i int) error {
 	if b.claimFree(s, i, 1<<(32-b.network.subnet.Bits())) {
 		return nil
 	}
-	return fmt.Errorf("subnet %s has no address left for %s: set a larger network.cidr", b.network.subnet, s.host.Name)
+	return fmt.Errorf("subnet %s has no address left for %s: set a larger %s.cidr", b.network.subnet, s.host.Name, b.network.Key())
 }
 
 // claimFree gives the machines of one `count:` addresses in a row, where it can.

@@ -125,13 +125,13 @@ func TestSubnetsAreChosenAroundWhatTheHostHas(t *testing.T) {
 		within string
 	}{
 		{nil, "10.208.0.0/12"},
-		{[]netip.Prefix{layout.SubnetOf(usual.Network)}, "10.208.0.0/12"},
+		{[]netip.Prefix{layout.SubnetOf(usual.Networks[0])}, "10.208.0.0/12"},
 		{prefixes("10.0.0.0/8"), "172.24.0.0/14"},
 		{prefixes("10.0.0.0/8", "172.16.0.0/12", "192.168.128.0/18"), "192.168.192.0/18"},
 	} {
 		facts := emptyHost()
 		facts.Links = test.links
-		if got := layout.SubnetOf(build(t, manifest, facts).Network); !got.Overlaps(prefixes(test.within)[0]) || slices.ContainsFunc(test.links, got.Overlaps) {
+		if got := layout.SubnetOf(build(t, manifest, facts).Networks[0]); !got.Overlaps(prefixes(test.within)[0]) || slices.ContainsFunc(test.links, got.Overlaps) {
 			t.Errorf("beside %v: got %s, want a free one in %s", test.links, got, test.within)
 		}
 	}
@@ -143,10 +143,10 @@ func TestSubnetsAreChosenAroundWhatTheHostHas(t *testing.T) {
 	}
 	lost := hostAfter(usual, full)
 	lost.Networks = nil
-	if got, want := layout.SubnetOf(build(t, manifest, lost).Network), layout.SubnetOf(usual.Network); got != want {
+	if got, want := layout.SubnetOf(build(t, manifest, lost).Networks[0]), layout.SubnetOf(usual.Networks[0]); got != want {
 		t.Errorf("a network that was removed by hand comes back as %s, not %s", got, want)
 	}
-	if got := layout.SubnetOf(build(t, "workspaces: {web: {count: 300}}", emptyHost()).Network); got.Bits() != 21 {
+	if got := layout.SubnetOf(build(t, "workspaces: {web: {count: 300}}", emptyHost()).Networks[0]); got.Bits() != 21 {
 		t.Errorf("300 machines got %s", got)
 	}
 }

@@ -22,12 +22,8 @@ func AdoptedRecord(domain *libvirtxml.Domain, entry *spec.Workspace, facts Facts
 	if arch == "" {
 		return Record{}, fmt.Errorf("its architecture is %s, and virtspace manages only amd64 and arm64", domain.OS.Type.Arch)
 	}
-	built := Built{Kind: KindAdopted, Arch: arch, Firmware: spec.BIOS, Pool: facts.Pool}
-	if loader := domain.OS.Loader; domain.OS.Firmware == "efi" || loader != nil && loader.Type == "pflash" {
-		built.Firmware = spec.UEFI
-		built.SecureBoot = loader != nil && loader.Secure == "yes" || domain.OS.FirmwareInfo != nil &&
-			slices.Contains(domain.OS.FirmwareInfo.Features, libvirtxml.DomainOSFirmwareFeature{Name: "secure-boot", Enabled: "yes"})
-	}
+	built := Built{Kind: KindAdopted, Arch: arch, Pool: facts.Pool}
+	built.Firmware, built.SecureBoot = BootModeOf(domain).Firmware()
 	return Record{
 		Version: NewestRecordVersion, Project: facts.Project, Name: entry.Name, Group: entry.Name, ID: facts.NewID(entry.Name), Origin: facts.Origin,
 		Build: built, NICs: nicsOf(domain), User: entry.User, TimeoutSeconds: int64(entry.Agent.Timeout.Seconds()), Stopped: entry.Stopped,

@@ -30,19 +30,26 @@ type Extra struct {
 // Of is false of a nil Arrival.
 func (a *Arrival) Of(machine string) bool { return a != nil && a.As == machine }
 
-// Addresses is a record with those that the machine keeps, if they are to be had on the project's network.
-func (a *Arrival) Addresses(network string, origin Origin) Record {
+// Addresses is a record with those that the machine keeps, if they are to be had on the project's networks.
+func (a *Arrival) Addresses(project string, origin Origin) Record {
 	record := Record{Name: a.As, Origin: origin}
 	for _, nic := range a.NICs {
 		if !a.Copy {
-			record.NICs = append(record.NICs, NIC{MAC: nic.MAC, Network: cmp.Or(nic.Network, network), IP: nic.IP})
+			record.NICs = append(record.NICs, NIC{MAC: nic.MAC, Network: cmp.Or(nic.Network, OwnNetworkName(project, nic.Joins)), IP: nic.IP, IP6: nic.IPv6.Addr()})
 		}
 	}
 	return record
 }
 
-func (a *Arrival) formerSubnet() netip.Prefix {
-	if at := slices.IndexFunc(a.NICs, func(nic PortraitNIC) bool { return nic.Network == "" && nic.Subnet.IsValid() }); at >= 0 && !a.Copy {
+func (a *Arrival) formerSubnet6(network string) netip.Prefix {
+	if at := slices.IndexFunc(a.NICs, func(nic PortraitNIC) bool { return nic.Joins == network && nic.IPv6.IsValid() }); at >= 0 && !a.Copy {
+		return a.NICs[at].IPv6.Masked()
+	}
+	return netip.Prefix{}
+}
+
+func (a *Arrival) formerSubnet(network string) netip.Prefix {
+	if at := slices.IndexFunc(a.NICs, func(nic PortraitNIC) bool { return nic.Network == "" && nic.Joins == network && nic.Subnet.IsValid() }); at >= 0 && !a.Copy {
 		if subnet := a.NICs[at].Subnet.Masked(); subnet.Addr().Is4() && subnet.Bits() >= 16 && subnet.Bits() <= 30 {
 			return subnet
 		}
@@ -81,7 +88,7 @@ func (a *Arrival) built(planned Built) Built {
 // tookNICs reports that the guest was set up for the NICs with that hash.
 func (b Built) tookNICs(hash Hash, wanted, recorded []NIC) bool {
 	return slices.Contains(b.FirstBoot, hash) ||
-		slices.Contains(b.FirstBoot, Hash{fieldNICs, unknownHash}) && slices.EqualFunc(wanted, recorded, func(a, b NIC) bool { return a.MAC == b.MAC })
+		slices.Contains(b.FirstBoot, Hash{fieldNICs, unknownHash}) && slices.EqualFunc(wanted, recorded, func(a, b NIC) bool { return a.firstMAC() == b.firstMAC() })
 }
 
 // Settles reports that want knows what went into a first boot, where b does not.
@@ -89,9 +96,11 @@ func (b Built) Settles(want Built) bool {
 	return slices.ContainsFunc(b.FirstBoot, func(hash Hash) bool { return hash.Value == unknownHash && !slices.Contains(want.FirstBoot, hash) })
 }
 
-func (a *Arrival) rootSize() uint64 {
-	return DiskSize(a.Disks[slices.IndexFunc(a.Disks, func(d PortraitDisk) bool { return d.Use == UseRoot })].Size)
+func (a *Arrival) root() PortraitDisk {
+	return a.Disks[slices.IndexFunc(a.Disks, func(d PortraitDisk) bool { return d.Use == UseRoot })]
 }
+
+func (a *Arrival) rootSize() uint64 { return DiskSize(a.root().Size) }
 
 func (a *Arrival) extras(record Record) (extras []Extra) {
 	for _, disk := range a.Disks {

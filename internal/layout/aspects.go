@@ -3,6 +3,7 @@ package layout
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
@@ -42,6 +43,9 @@ var aspects = []aspect{
 	{"nics", describeNICs, adoptNICs},
 	{FieldEgress, describeEgress, adoptNICs},
 	{"ip", describeAddresses, adoptNothing},
+	{"mtu", describeLinkMTUs, adoptNICs},
+	{"boot", describeBoot, adoptNothing}, // Patch sees to the order last of all
+	{FieldISO, describeISO, adoptISO},
 	{"mounts", describeMounts, func(into, from *libvirtxml.Domain) {
 		into.MemoryBacking = cmp.Or(from.MemoryBacking, into.MemoryBacking)
 		swapManaged(&into.Devices.Filesystems, from.Devices.Filesystems, func(f libvirtxml.DomainFilesystem) bool { return managed(f.Alias) })
@@ -133,7 +137,7 @@ func NetworkOf(nic libvirtxml.DomainInterface) string {
 	switch source := nic.Source; {
 	case source == nil:
 	case source.Network != nil:
-		return source.Network.Network
+		return unparked(source.Network.Network)
 	}
 	return ""
 }
@@ -196,11 +200,41 @@ func adoptNICs(into, from *libvirtxml.Domain) {
 func describeAddresses(d ownedDomain) string {
 	var addresses []string
 	for _, nic := range d.record.NICs {
-		if nic.IP.IsValid() {
-			addresses = append(addresses, nic.IP.String())
+		for _, address := range []netip.Addr{nic.IP, nic.IP6} {
+			if address.IsValid() {
+				addresses = append(addresses, address.String())
+			}
 		}
 	}
 	return strings.Join(addresses, ", ")
+}
+
+// describeLinkMTUs goes by the record, since a running domain also shows the MTU of somebody else's network.
+func describeLinkMTUs(d ownedDomain) string {
+	var sizes []string
+	for i, nic := range d.record.NICs {
+		if nic.LinkMTU != 0 {
+			sizes = append(sizes, fmt.Sprintf("%d on NIC %d", nic.LinkMTU, i))
+		}
+	}
+	return strings.Join(sizes, ", ")
+}
+
+// FieldISO is the field of a Change to a worker's discovery ISO.
+const FieldISO = "discovery_iso"
+
+func describeISO(d ownedDomain) string {
+	built := d.record.Build
+	if shared, stored := ParseSharedName(built.Image.Path); stored && built.Kind.Installs() {
+		return fmt.Sprintf("%s (%.8s)", built.Image.Source, shared.Key)
+	}
+	return map[bool]string{true: strings.TrimSuffix(built.Image.Source+" ("+path.Base(built.Image.Path)+")", " (.)")}[built.Kind.Installs()]
+}
+
+func adoptISO(into, from *libvirtxml.Domain) {
+	if drive, wanted := diskByAlias(into, installerAlias), diskByAlias(from, installerAlias); drive != nil && wanted != nil {
+		drive.Source, drive.BackingStore = wanted.Source, nil
+	}
 }
 
 func describeMounts(d ownedDomain) string {

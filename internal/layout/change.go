@@ -3,6 +3,7 @@ package layout
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -53,15 +54,7 @@ func compareBuilds(have, want Built) []Change {
 	if len(c) > 0 {
 		return c
 	}
-	// Content decides where it is known: the same image may have two names.
-	sameSource := have.Image.SourceKey == want.Image.SourceKey || want.Image.SourceKey == "" && have.Image.Source == want.Image.Source
-	// A discovery ISO's content also changes with the agent script, which is no reason to rebuild.
-	sameContent := contentOf(have.Image.Path) == contentOf(want.Image.Path) || sameSource && want.Kind.Installs()
-	if have.Base == "" { // it came with a whole disk, and only its image's name is known
-		sameSource = path.Base(have.Image.Source) == path.Base(want.Image.Source)
-		sameContent = sameSource
-	}
-	if want.Image.Path == "" && !sameSource || want.Image.Path != "" && !sameContent {
+	if !sameImage(have, want) {
 		to := want.Image.Source
 		if to == have.Image.Source {
 			to += " (new content)"
@@ -72,8 +65,23 @@ func compareBuilds(have, want Built) []Change {
 	c.compare("firmware", string(have.Firmware), string(want.Firmware), EffectReplace)
 	c.compare("secure_boot", fmt.Sprint(have.SecureBoot), fmt.Sprint(want.SecureBoot), EffectReplace)
 	c.compare("pool", have.Pool.Name, want.Pool.Name, EffectReplace)
-	c.compareHashes(have.FirstBoot, want.FirstBoot, EffectReplace)
+	c.compareHashes(have.FirstBoot, slices.DeleteFunc(slices.Clone(want.FirstBoot), func(hash Hash) bool {
+		return hash.Field == fieldNICs && !traitsOf[want.Kind].takesNetworkConfig
+	}), EffectReplace)
 	return c
+}
+
+// sameImage goes by the content where that is known: the same image may have two names.
+func sameImage(have, want Built) bool {
+	sameSource := have.Image.SourceKey == want.Image.SourceKey || want.Image.SourceKey == "" && have.Image.Source == want.Image.Source
+	switch {
+	case have.Base == "": // it came with a whole disk, and only its image's name is known
+		return path.Base(have.Image.Source) == path.Base(want.Image.Source)
+	case want.Image.Path == "":
+		return sameSource
+	}
+	// A discovery ISO's content also changes with the agent script, which is no reason to boot another.
+	return contentOf(have.Image.Path) == contentOf(want.Image.Path) || sameSource && want.Kind.Installs()
 }
 
 func contentOf(path string) string {
@@ -93,7 +101,9 @@ func CompareRecords(have, want Record) []Change {
 	c.compare("job", fmt.Sprint(have.JobsInfo()), fmt.Sprint(want.JobsInfo()), EffectLive)
 	c.compare("group", have.Group, want.Group, EffectLive)
 	c.compare("running", fmt.Sprint(!have.Stopped), fmt.Sprint(!want.Stopped), EffectLive)
-	if want.Build.Kind == KindAdopted && !want.Build.Agent {
+	c.compare("role", have.Role, want.Role, EffectLive)
+	c.compare("bmc", have.BMC.String(), want.BMC.String(), EffectLive)
+	if !want.Build.Agent {
 		c.compare("user", have.User, want.User, EffectLive)
 	}
 	c.compare("depends_on", strings.Join(have.DependsOn, ", "), strings.Join(want.DependsOn, ", "), EffectLive)
@@ -110,29 +120,33 @@ func CompareRecords(have, want Record) []Change {
 
 // networkAspects are what a running network cannot change, by manifest field.
 func networkAspects(network *libvirtxml.Network) [][2]string {
-	mode, domain := "isolated", ""
-	if network.Forward != nil {
-		mode = cmp.Or(network.Forward.Mode, "nat")
+	read := NetworkSpecOf(network, nil)
+	var forwarders, wildcards, boot []string
+	for _, forwarder := range read.DNS.Forwarders {
+		forwarders = append(forwarders, forwarder.String())
 	}
-	if network.Domain != nil {
-		domain = network.Domain.Name
-	}
-	var forwarders, wildcards []string
-	if network.DNS != nil {
-		for _, forwarder := range network.DNS.Forwarders {
-			forwarders = append(forwarders, forwarder.Addr)
+	for _, option := range OptionsOf(network) {
+		if wildcard, is := strings.CutPrefix(option, wildcardOption); is {
+			wildcards = append(wildcards, "*."+strings.Replace(wildcard, "/", " ", 1))
+		} else if _, value, _ := strings.Cut(option, "="); value != "" && !strings.HasPrefix(value, "set:") {
+			boot = append(boot, value)
 		}
 	}
-	if network.DnsmasqOptions != nil {
-		for _, option := range network.DnsmasqOptions.Option {
-			wildcards = append(wildcards, strings.NewReplacer("address=/", "*.", "/", " ").Replace(option.Value))
-		}
+	if root := read.Boot.TFTPRoot; root != "" && !read.NoIPv4 {
+		boot = append(boot, "TFTP from "+root)
+	}
+	text := func(subnet netip.Prefix) string {
+		return map[bool]string{true: subnet.String(), false: "none"}[subnet.IsValid()]
 	}
 	return [][2]string{
-		{"mode", mode}, {"cidr", SubnetOf(network).String()}, {"domain", domain},
+		{"mode", string(read.Mode)}, {"cidr", text(read.CIDR)}, {"cidr6", text(read.CIDR6)}, {FieldDomain, read.Domain},
+		{"dhcp", fmt.Sprint(!read.NoDHCP)}, {"mtu", fmt.Sprint(cmp.Or(read.MTU, 1500))}, {"boot", strings.Join(boot, "; ")},
 		{"dns.forwarders", strings.Join(forwarders, ", ")}, {"dns.records", strings.Join(wildcards, ", ")},
 	}
 }
+
+// FieldDomain is the field of a Change to a network's DNS domain.
+const FieldDomain = "domain"
 
 // CompareNetworks lists the differences that need a restart of the network.
 // Those of its entries do not.

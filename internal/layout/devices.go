@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,9 +44,7 @@ func (m *Machine) devices(facts Facts) (*libvirtxml.DomainDeviceList, error) {
 		}}},
 	}
 	addConsoles(devices, &libvirtxml.DomainChardevLog{File: m.Console.Path(), Append: "off"}, m.Record.Build.Agent)
-	if arm && m.Record.Build.Kind.Installs() {
-		devices.Controllers = append(devices.Controllers, libvirtxml.DomainController{Type: "scsi", Model: "virtio-scsi"})
-	}
+	ensureSCSI(devices)
 	for _, mount := range m.Spec.Mounts {
 		devices.Filesystems = append(devices.Filesystems, libvirtxml.DomainFilesystem{
 			ReadOnly:   map[bool]*libvirtxml.DomainFilesystemReadOnly{true: {}}[mount.ReadOnly],
@@ -83,11 +82,11 @@ func (m *Machine) disks() []libvirtxml.DomainDisk {
 		disk.Target.Dev = freeTarget(disks, disk.Target.Bus)
 		disks = append(disks, disk)
 	}
-	root := writableDisk(m.Root.Path(), protocol.SerialRoot, rootAlias)
+	root := attached(writableDisk(m.Root.Path(), cmp.Or(m.Spec.RootDisk.Serial, protocol.SerialRoot), rootAlias), m.Spec.RootDisk.Attachment)
 	root.Boot = &libvirtxml.DomainDeviceBoot{Order: 1}
 	add(root)
 	for _, volume := range m.Data {
-		add(writableDisk(volume.Path(), m.serialOf(volume), dataAliasPrefix+volume.Name.Disk))
+		add(attached(writableDisk(volume.Path(), m.serialOf(volume), dataAliasPrefix+volume.Name.Disk), m.DiskSpec(volume).Attachment))
 	}
 	if traitsOf[built.Kind].seedIsDisk {
 		add(readOnlyDisk(m.Seed.Path(), protocol.SerialSeed))
@@ -101,14 +100,28 @@ func (m *Machine) disks() []libvirtxml.DomainDisk {
 		disk.Alias = nil
 		add(disk)
 	}
-	if built.Kind.Installs() && built.Image.Path != "" {
+	if built.Kind.Installs() && (built.Image.Path != "" || m.awaitsISO) {
 		// The firmware passes over the blank disk, and boots it once it is installed.
-		cdrom := readOnlyDisk(built.Image.Path, "")
-		cdrom.Device, cdrom.Alias, cdrom.Boot = "cdrom", alias(installerAlias), &libvirtxml.DomainDeviceBoot{Order: 2}
-		cdrom.Target.Bus = map[spec.Arch]string{spec.AMD64: "sata", spec.ARM64: "scsi"}[built.Arch]
-		add(cdrom)
+		installer := cdrom(built.Image.Path, installerAlias, built.Arch)
+		installer.Boot = &libvirtxml.DomainDeviceBoot{Order: 2}
+		add(installer)
+	}
+	if m.Record.BMC != nil {
+		add(WithMedia(cdrom("", mediaAlias, built.Arch), ""))
 	}
 	return disks
+}
+
+func cdrom(path, aliasName string, arch spec.Arch) libvirtxml.DomainDisk {
+	drive := readOnlyDisk(path, "")
+	drive.Device, drive.Alias = "cdrom", alias(aliasName)
+	drive.Target.Bus = string(map[spec.Arch]spec.Bus{spec.AMD64: spec.BusSATA, spec.ARM64: spec.BusSCSI}[arch])
+	return drive
+}
+
+func attached(disk libvirtxml.DomainDisk, as spec.Attachment) libvirtxml.DomainDisk {
+	disk.Target.Bus, disk.WWN = string(cmp.Or(as.Bus, spec.BusVirtio)), as.WWN
+	return disk
 }
 
 // fileDisk names a file and not a volume, whose backing chain AppArmor would miss.
@@ -147,8 +160,12 @@ func freeTarget(disks []libvirtxml.DomainDisk, bus string) string {
 		for rest := index; rest >= 0; rest = rest/26 - 1 {
 			suffix = string(rune('a'+rest%26)) + suffix
 		}
-		if !slices.ContainsFunc(disks, func(d libvirtxml.DomainDisk) bool { return d.Target != nil && d.Target.Dev == prefix+suffix }) {
-			return prefix + suffix
+		name := prefix + suffix
+		if bus == string(spec.BusNVMe) { // the serial is the controller's, so each disk gets one
+			name = fmt.Sprintf("nvme%dn1", index)
+		}
+		if !slices.ContainsFunc(disks, func(d libvirtxml.DomainDisk) bool { return d.Target != nil && d.Target.Dev == name }) {
+			return name
 		}
 	}
 }
@@ -160,7 +177,7 @@ func interfaces(nics []NIC) []libvirtxml.DomainInterface {
 			MAC:    &libvirtxml.DomainInterfaceMAC{Address: nic.MAC},
 			Source: &libvirtxml.DomainInterfaceSource{Network: &libvirtxml.DomainInterfaceSourceNetwork{Network: nic.Network}},
 			Model:  &libvirtxml.DomainInterfaceModel{Type: "virtio"},
-			// Nothing boots from the network, and the ROM is a package that a host may lack.
+			// The ROM is a package that a host may lack, so only a NIC that boots has it.
 			ROM:   &libvirtxml.DomainROM{Enabled: "no"},
 			Alias: alias(fmt.Sprintf("%snic-%d", aliasPrefix, i)),
 		}
@@ -168,8 +185,8 @@ func interfaces(nics []NIC) []libvirtxml.DomainInterface {
 			device.Source = &libvirtxml.DomainInterfaceSource{Bridge: &libvirtxml.DomainInterfaceSourceBridge{Bridge: nic.Bridge}}
 		}
 		// A port with a lower MTU would lower the whole bridge's.
-		if nic.MTU > 1500 {
-			device.MTU = &libvirtxml.DomainInterfaceMTU{Size: uint(nic.MTU)}
+		if nic.MTU > 1500 || nic.LinkMTU != 0 {
+			device.MTU = &libvirtxml.DomainInterfaceMTU{Size: uint(cmp.Or(nic.LinkMTU, nic.MTU))}
 		}
 		result = append(result, device)
 	}

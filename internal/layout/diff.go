@@ -22,8 +22,10 @@ func CompareDomains(have, want *libvirtxml.Domain) []Change {
 	for _, disk := range managedDisks(want) {
 		if current := matchingDisk(have, disk); current == nil {
 			c.compare(diskField(disk), "", "attached", EffectRestart)
-		} else if isData(disk) {
+		} else if hasAttachment(disk, wanted.record) {
 			c.compare(diskField(disk)+".serial", current.Serial, disk.Serial, EffectRestart)
+			c.compare(diskField(disk)+".bus", current.Target.Bus, disk.Target.Bus, EffectRestart)
+			c.compare(diskField(disk)+".wwn", wwnOf(*current), wwnOf(disk), EffectRestart)
 		}
 	}
 	for _, disk := range managedDisks(have) {
@@ -50,11 +52,19 @@ func Patch(have, want *libvirtxml.Domain) *libvirtxml.Domain {
 		// A disk's source is never put back: it may be a snapshot that holds newer data.
 		if current := matchingDisk(patched, disk); current == nil {
 			patched.Devices.Disks = append(patched.Devices.Disks, withFreeTarget(disk, patched))
-		} else if isData(disk) {
-			current.Serial = disk.Serial
+		} else if hasAttachment(disk, wanted.record) {
+			if current.Serial, current.WWN = disk.Serial, disk.WWN; current.Target.Bus != disk.Target.Bus {
+				current.Target, current.Address = withFreeTarget(disk, patched).Target, nil
+			}
 		}
 	}
+	if wanted.record.Build.Kind != KindAdopted {
+		ensureSCSI(patched.Devices)
+	}
 	SetRecord(patched, wanted.record)
+	if had.record.decidesBoot() || wanted.record.decidesBoot() {
+		settleBoot(patched, wanted.record)
+	}
 	return patched
 }
 
@@ -82,6 +92,15 @@ func WithWiringOf(restored, present *libvirtxml.Domain) (definition *libvirtxml.
 		adoptNICs(definition, clone(present))
 	}
 	return definition, changed
+}
+
+// KeepsAddresses reports that a running domain could go on for a while with the addresses that it has, were its networks as for want.
+func KeepsAddresses(live *libvirtxml.Domain, want Record) bool {
+	return !slices.ContainsFunc(recordIn(live).NICs, func(has NIC) bool {
+		return !slices.ContainsFunc(want.NICs, func(nic NIC) bool {
+			return nic.MAC == has.MAC && nic.Network == has.Network && nic.IP == has.IP && nic.Subnet == has.Subnet && (nic.IP6 == has.IP6 || !has.IP6.IsValid())
+		})
+	})
 }
 
 func describeSubnets(d ownedDomain) (text string) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/spec"
 )
 
 // DiskPath is the file or device behind a disk, or POOL/VOLUME. It is empty for an empty drive.
@@ -67,6 +69,23 @@ func managedDisks(domain *libvirtxml.Domain) []libvirtxml.DomainDisk {
 
 func isData(disk libvirtxml.DomainDisk) bool {
 	return strings.HasPrefix(aliasName(disk.Alias), dataAliasPrefix)
+}
+
+// hasAttachment reports a disk whose serial, bus and WWN the manifest decides.
+func hasAttachment(disk libvirtxml.DomainDisk, record Record) bool {
+	return isData(disk) || aliasName(disk.Alias) == rootAlias && (record.Build.Kind == KindBlank || record.Build.Kind.Installs())
+}
+
+func wwnOf(disk libvirtxml.DomainDisk) string {
+	return strings.TrimPrefix(strings.ToLower(disk.WWN), "0x")
+}
+
+// ensureSCSI keeps libvirt from adding a controller that few guests have a driver for.
+func ensureSCSI(devices *libvirtxml.DomainDeviceList) {
+	if slices.ContainsFunc(devices.Disks, func(d libvirtxml.DomainDisk) bool { return managed(d.Alias) && d.Target.Bus == string(spec.BusSCSI) }) &&
+		!slices.ContainsFunc(devices.Controllers, func(c libvirtxml.DomainController) bool { return c.Type == "scsi" }) {
+		devices.Controllers = append(devices.Controllers, libvirtxml.DomainController{Type: "scsi", Model: "virtio-scsi"})
+	}
 }
 
 func diskField(disk libvirtxml.DomainDisk) string {

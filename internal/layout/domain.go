@@ -50,7 +50,9 @@ func (m *Machine) domainXML(facts Facts) (*libvirtxml.Domain, error) {
 	if record.Backend == "" { // a job needs none, but must have the hardware of a workspace to share its template
 		addHotplugBridge(domain)
 	}
-	SetRecord(domain, record)
+	if SetRecord(domain, record); record.decidesBoot() {
+		setBootOrder(domain, record)
+	}
 	return domain, nil
 }
 

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -22,10 +23,16 @@ const (
 type Fence struct {
 	// Host has the host's own addresses, and the subnets of its links.
 	Host []netip.Prefix
-	// Allowed are the exceptions, with their names resolved.
-	Allowed []spec.Allowance
+	// Allowed are the exceptions of each network, by its Name, with their own names resolved.
+	Allowed map[string][]spec.Allowance
 	// Tracked says that the host passes bridged packets through iptables, which tells a reply from a new connection.
 	Tracked bool
+}
+
+// fence is a Fence as it is for one NIC.
+type fence struct {
+	Fence
+	exceptions []spec.Allowance
 }
 
 // PortRange is the ports from First to Last.
@@ -61,75 +68,99 @@ const egressRules = `
 `
 
 // EgressFilter returns the filter's XML. It is constant text: what differs between guests is a parameter.
-func EgressFilter() string {
-	return "<filter name='" + EgressFilterName + "' chain='root'><uuid>" + derivedUUID(EgressFilterName) + "</uuid>" + egressRules + "</filter>"
+func EgressFilter() string { return filterXML(EgressFilterName, egressRules) }
+
+func filterXML(name, rules string) string {
+	return "<filter name='" + name + "' chain='root'><uuid>" + derivedUUID(name) + "</uuid>" + rules + "</filter>"
 }
 
 // nowhere stands in each list of exceptions, since libvirt takes no empty one. No host routes or answers it.
 var nowhere = netip.MustParsePrefix("240.0.0.1/32")
 
-func egressReference(subnet netip.Prefix, fence Fence) *libvirtxml.DomainInterfaceFilterRef {
-	reference := &libvirtxml.DomainInterfaceFilterRef{Filter: EgressFilterName}
-	add := func(name, value string) {
-		reference.Parameters = append(reference.Parameters, libvirtxml.DomainInterfaceFilterParam{Name: name, Value: value})
+type filterParameters []libvirtxml.DomainInterfaceFilterParam
+
+func (p *filterParameters) add(name, value string) {
+	*p = append(*p, libvirtxml.DomainInterfaceFilterParam{Name: name, Value: value})
+}
+
+func (p *filterParameters) addSubnet(name string, prefix netip.Prefix) {
+	p.add(name, prefix.Addr().String())
+	p.add(name+"_BITS", strconv.Itoa(prefix.Bits()))
+}
+
+func (p *filterParameters) addPorts(name string, ports PortRange) {
+	p.add(name+"_FIRST", strconv.Itoa(int(ports.First)))
+	p.add(name+"_LAST", strconv.Itoa(int(ports.Last)))
+}
+
+// addExceptions adds those of one family. none is of that family, and stands for an empty list.
+func (p *filterParameters) addExceptions(suffix string, none netip.Prefix, exceptions []spec.Allowance) {
+	for _, allowed := range append([]spec.Allowance{{Subnet: none}, {Subnet: none, FirstPort: 1, LastPort: 1}}, exceptions...) {
+		switch {
+		case allowed.Subnet.Addr().Is6() != none.Addr().Is6():
+		case allowed.FirstPort == 0:
+			p.addSubnet("ALLOWED"+suffix, allowed.Subnet)
+		default:
+			p.addSubnet("SERVICE"+suffix, allowed.Subnet)
+			p.addPorts("SERVICE"+suffix, PortRange{allowed.FirstPort, allowed.LastPort})
+		}
 	}
-	addSubnet := func(name string, prefix netip.Prefix) {
-		add(name, prefix.Addr().String())
-		add(name+"_BITS", strconv.Itoa(prefix.Bits()))
-	}
-	addPorts := func(name string, ports PortRange) {
-		add(name+"_FIRST", strconv.Itoa(int(ports.First)))
-		add(name+"_LAST", strconv.Itoa(int(ports.Last)))
-	}
-	add("GATEWAY", subnet.Addr().Next().String())
-	add("BROADCAST", offset(subnet.Addr(), 1<<(32-subnet.Bits())-1).String())
-	addSubnet("SUBNET", subnet)
-	addPorts("LOGIN", map[bool]PortRange{false: loginPorts, true: {1, 65535}}[fence.Tracked])
+}
+
+func egressReference(nic NIC, fence fence) *libvirtxml.DomainInterfaceFilterRef {
+	var p filterParameters
+	subnet := cmp.Or(nic.Subnet, noSubnet)
+	p.add("GATEWAY", subnet.Addr().Next().String())
+	p.add("BROADCAST", offset(subnet.Addr(), 1<<(32-subnet.Bits())-1).String())
+	p.addSubnet("SUBNET", subnet)
+	p.addPorts("LOGIN", map[bool]PortRange{false: loginPorts, true: {1, 65535}}[fence.Tracked])
 	var blocked []netip.Prefix
 	for _, text := range notInternet {
 		blocked = append(blocked, netip.MustParsePrefix(text))
 	}
 	for _, own := range fence.Host {
-		if !slices.ContainsFunc(blocked, func(p netip.Prefix) bool { return p.Bits() <= own.Bits() && p.Contains(own.Addr()) }) {
+		if own.Addr().Is4() && !slices.ContainsFunc(blocked, func(p netip.Prefix) bool { return p.Bits() <= own.Bits() && p.Contains(own.Addr()) }) {
 			blocked = append(blocked, own)
 		}
 	}
 	for _, prefix := range blocked {
-		addSubnet("BLOCKED", prefix)
+		p.addSubnet("BLOCKED", prefix)
 	}
-	for _, allowed := range append([]spec.Allowance{{Subnet: nowhere}, {Subnet: nowhere, FirstPort: 1, LastPort: 1}}, fence.Allowed...) {
-		if allowed.FirstPort == 0 {
-			addSubnet("ALLOWED", allowed.Subnet)
-		} else {
-			addSubnet("SERVICE", allowed.Subnet)
-			addPorts("SERVICE", PortRange{allowed.FirstPort, allowed.LastPort})
-		}
+	p.addExceptions("", nowhere, fence.exceptions)
+	if !nic.Subnet6.IsValid() {
+		return &libvirtxml.DomainInterfaceFilterRef{Filter: EgressFilterName, Parameters: p}
 	}
-	return reference
+	p.addIPv6(nic.Subnet6, fence)
+	return &libvirtxml.DomainInterfaceFilterRef{Filter: EgressFilter6Name, Parameters: p}
 }
 
-// restrictEgress filters every NIC: the manifest allows none off the project's network then.
-func (m *Machine) restrictEgress(fence Fence) {
+// restrictEgress filters every NIC or none: the manifest allows no mixture.
+func (m *Machine) restrictEgress(networks projectNetworks, general Fence) {
+	// The rule that tells a reply from a new connection is only for IPv4.
+	general.Tracked = general.Tracked && !slices.ContainsFunc(m.Record.NICs, func(nic NIC) bool { return nic.Subnet6.IsValid() })
 	for i, nic := range m.Record.NICs {
-		if nic.Subnet.IsValid() {
-			m.Domain.Devices.Interfaces[i].FilterRef = egressReference(nic.Subnet, fence)
+		if n := networks.holding(nic); n != nil && n.InternetOnly && (nic.Subnet.IsValid() || nic.Subnet6.IsValid()) {
+			m.Domain.Devices.Interfaces[i].FilterRef = egressReference(nic, n.fenceFor(m.Record, general))
 		}
 	}
 }
 
-// egressParameters is nil for a domain without the filter.
-func egressParameters(d *libvirtxml.Domain) map[string][]string {
+// filtersOf has the parameters of each filtered NIC.
+func filtersOf(d *libvirtxml.Domain) (filters []map[string][]string) {
 	for _, nic := range d.Devices.Interfaces {
 		if nic.FilterRef != nil && strings.HasPrefix(nic.FilterRef.Filter, egressFilterPrefix) {
 			values := map[string][]string{}
 			for _, parameter := range nic.FilterRef.Parameters {
 				values[parameter.Name] = append(values[parameter.Name], parameter.Value)
 			}
-			return values
+			filters = append(filters, values)
 		}
 	}
-	return nil
+	return filters
 }
+
+// egressParameters are those of the first filtered NIC. They are nil for a domain without the filter.
+func egressParameters(d *libvirtxml.Domain) map[string][]string { return append(filtersOf(d), nil)[0] }
 
 // LoginPortsOf says which of the host's ports a login to the guest must come from. It is zero if any will do.
 func LoginPortsOf(d *libvirtxml.Domain) PortRange {
@@ -144,14 +175,14 @@ const FieldEgress = "network.egress"
 
 // SameFence reports that two domains' filters differ in nothing but their exceptions.
 func SameFence(a, b *libvirtxml.Domain) bool {
-	fence := func(d *libvirtxml.Domain) map[string][]string {
-		values := egressParameters(d)
-		maps.DeleteFunc(values, func(name string, _ []string) bool {
-			return strings.HasPrefix(name, "ALLOWED") || strings.HasPrefix(name, "SERVICE")
-		})
-		return values
-	}
-	return maps.EqualFunc(fence(a), fence(b), slices.Equal)
+	return slices.EqualFunc(filtersOf(a), filtersOf(b), func(some, others map[string][]string) bool {
+		for _, values := range []map[string][]string{some, others} {
+			maps.DeleteFunc(values, func(name string, _ []string) bool {
+				return strings.HasPrefix(name, "ALLOWED") || strings.HasPrefix(name, "SERVICE")
+			})
+		}
+		return maps.EqualFunc(some, others, slices.Equal)
+	})
 }
 
 // Refiltered returns the running domain's filtered NICs with want's exceptions, or nil if more than those differ.
@@ -170,20 +201,25 @@ func Refiltered(live, want *libvirtxml.Domain) (nics []libvirtxml.DomainInterfac
 	return nics
 }
 
-// describeEgress names the gateway too, since a filter for an old subnet would cut the guest off.
 func describeEgress(d ownedDomain) string {
-	values := egressParameters(d.Domain)
-	if values == nil {
-		return "all"
+	var filters []string
+	for _, values := range filtersOf(d.Domain) {
+		filters = append(filters, describeFilter(values))
 	}
+	return cmp.Or(strings.Join(slices.Compact(filters), "; "), "all")
+}
+
+// describeFilter names the gateway too, since a filter for an old subnet would cut the guest off.
+func describeFilter(values map[string][]string) string {
 	at := func(name string, i int) string { return append(values[name], make([]string, i+1)...)[i] }
-	parts := []string{"internet-only", "through " + at("GATEWAY", 0), "logins from any port"}
+	gateways := slices.DeleteFunc(slices.Concat(values["GATEWAY"], values["GATEWAY6"]), func(address string) bool { return address == nowhere.Addr().String() })
+	parts := []string{"internet-only", "through " + strings.Join(gateways, " and "), "logins from any port"}
 	if first := at("LOGIN_FIRST", 0); first != "" {
 		parts[2] = "logins from port " + first + " up"
 	}
-	for _, list := range []string{"ALLOWED", "SERVICE"} {
+	for _, list := range []string{"ALLOWED", "SERVICE", "ALLOWED6", "SERVICE6"} {
 		for i, address := range values[list] {
-			if address != nowhere.Addr().String() {
+			if address != nowhere.Addr().String() && address != nowhere6.Addr().String() {
 				ports := strings.TrimSuffix(":"+at(list+"_FIRST", i)+"-"+at(list+"_LAST", i), ":-")
 				parts = append(parts, "and "+address+"/"+at(list+"_BITS", i)+ports)
 			}

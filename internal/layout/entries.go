@@ -11,7 +11,7 @@ import (
 	"libvirt.org/go/libvirtxml"
 )
 
-// Entry is a DHCP reservation if it has a MAC, and otherwise a DNS host.
+// Entry is a DHCP reservation if it has a MAC, and otherwise a DNS host. A reservation for IPv6 is for the DUID that is made of the MAC.
 type Entry struct {
 	Network string `xml:"network,attr"`
 	MAC     string `xml:"mac,attr,omitempty"`
@@ -26,6 +26,9 @@ func (e Entry) String() string {
 
 // XML returns the entry as the one of the two kinds that it is.
 func (e Entry) XML() (*libvirtxml.NetworkDHCPHost, *libvirtxml.NetworkDNSHost) {
+	if e.MAC != "" && e.Is6() {
+		return &libvirtxml.NetworkDHCPHost{ID: duidPrefix + e.MAC, IP: e.IP, Name: e.Names}, nil
+	}
 	if e.MAC != "" {
 		return &libvirtxml.NetworkDHCPHost{MAC: e.MAC, IP: e.IP, Name: e.Names}, nil
 	}
@@ -36,11 +39,15 @@ func (e Entry) XML() (*libvirtxml.NetworkDHCPHost, *libvirtxml.NetworkDNSHost) {
 	return nil, host
 }
 
+// Is6 reports that its address is an IPv6 one.
+func (e Entry) Is6() bool { return strings.Contains(e.IP, ":") }
+
 func (e Entry) hasName(name string) bool { return slices.Contains(strings.Fields(e.Names), name) }
 
 // clashes reports whether libvirt would refuse to have both.
 func (e Entry) clashes(other Entry) bool {
 	return (e.MAC == "") == (other.MAC == "") &&
+		(e.MAC == "" || e.Is6() == other.Is6()) &&
 		(e.IP == other.IP || e.MAC != "" && e.MAC == other.MAC || slices.ContainsFunc(strings.Fields(e.Names), other.hasName))
 }
 
@@ -55,8 +62,8 @@ func EntriesOf(network *libvirtxml.Network) []Entry {
 			continue
 		}
 		for _, host := range ip.DHCP.Hosts {
-			if host.MAC != "" {
-				entries = append(entries, Entry{network.Name, strings.ToLower(host.MAC), host.IP, host.Name})
+			if mac := macOf(host); mac != "" {
+				entries = append(entries, Entry{network.Name, mac, host.IP, host.Name})
 			}
 		}
 	}
@@ -72,6 +79,14 @@ func EntriesOf(network *libvirtxml.Network) []Entry {
 	return entries
 }
 
+// macOf is empty for a reservation by name, or by another kind of DUID.
+func macOf(host libvirtxml.NetworkDHCPHost) string {
+	if mac, linkLayer := strings.CutPrefix(host.ID, duidPrefix); linkLayer {
+		return strings.ToLower(mac)
+	}
+	return strings.ToLower(host.MAC)
+}
+
 // WithEntries returns a project's own network with these entries in place of those that it has.
 func WithEntries(network *libvirtxml.Network, entries []Entry) *libvirtxml.Network {
 	changed := *network
@@ -82,21 +97,26 @@ func WithEntries(network *libvirtxml.Network, entries []Entry) *libvirtxml.Netwo
 }
 
 func setEntries(network *libvirtxml.Network, entries []Entry) {
-	served := slices.IndexFunc(network.IPs, func(ip libvirtxml.NetworkIP) bool { return ip.Family != "ipv6" })
-	dhcp := new(libvirtxml.NetworkDHCP)
-	if served >= 0 && network.IPs[served].DHCP != nil {
-		*dhcp = *network.IPs[served].DHCP
-		dhcp.Hosts = slices.DeleteFunc(slices.Clone(dhcp.Hosts), func(host libvirtxml.NetworkDHCPHost) bool { return host.MAC != "" })
-	}
-	for _, entry := range entries {
-		if reservation, host := entry.XML(); host != nil {
-			network.DNS.Host = append(network.DNS.Host, *host)
-		} else {
-			dhcp.Hosts = append(dhcp.Hosts, *reservation)
+	for _, six := range []bool{false, true} {
+		served := slices.IndexFunc(network.IPs, func(ip libvirtxml.NetworkIP) bool { return (ip.Family == familyIPv6) == six })
+		if served < 0 || !ServesNames(network) {
+			continue
+		}
+		dhcp := *cmp.Or(network.IPs[served].DHCP, new(libvirtxml.NetworkDHCP))
+		dhcp.Hosts = slices.DeleteFunc(slices.Clone(dhcp.Hosts), func(host libvirtxml.NetworkDHCPHost) bool { return macOf(host) != "" })
+		for _, entry := range entries {
+			if reservation, _ := entry.XML(); reservation != nil && entry.Is6() == six {
+				dhcp.Hosts = append(dhcp.Hosts, *reservation)
+			}
+		}
+		if network.IPs[served].DHCP != nil || len(dhcp.Hosts) > 0 {
+			network.IPs[served].DHCP = &dhcp
 		}
 	}
-	if served >= 0 {
-		network.IPs[served].DHCP = dhcp
+	for _, entry := range entries {
+		if _, host := entry.XML(); host != nil {
+			network.DNS.Host = append(network.DNS.Host, *host)
+		}
 	}
 }
 
@@ -117,7 +137,7 @@ func WithoutMachine(entries []Entry, record Record) []Entry {
 			continue
 		}
 		// A machine's long and short name come before those of any record for its address.
-		if names := strings.Fields(entry.Names); entry.MAC == "" && len(names) >= 2 && names[1] == record.Name {
+		if names := strings.Fields(entry.Names); entry.MAC == "" && len(names) >= 2 && strings.TrimSuffix(names[1], ".") == record.Name {
 			entry.Names = strings.Join(names[2:], " ")
 		}
 		if entry.MAC != "" || entry.Names != "" {
@@ -131,18 +151,33 @@ func WithoutMachine(entries []Entry, record Record) []Entry {
 func (n *projectNetwork) machineEntries(seat *seat) []Entry {
 	var entries []Entry
 	for _, nic := range seat.nics {
-		if nic.Network != n.name || !nic.Subnet.IsValid() {
+		if nic.Network != n.name || !n.reserves() {
 			continue
 		}
-		reservation := Entry{Network: n.name, MAC: nic.MAC, IP: nic.IP.String()}
-		if len(entries) == 0 {
-			reservation.Names = seat.host.Name
-			names := slices.Compact([]string{n.qualify(seat.host.Name), seat.host.Name})
-			entries = append(entries, Entry{Network: n.name, IP: reservation.IP, Names: strings.Join(names, " ")})
+		first := len(entries) == 0
+		add := func(address netip.Addr) {
+			reservation := Entry{Network: n.name, MAC: nic.MAC, IP: address.String()}
+			if first {
+				reservation.Names = seat.host.Name
+				entries = append(entries, n.dnsHost(address, slices.Compact([]string{n.qualify(seat.host.Name), seat.host.Name})...))
+			}
+			entries = append(entries, reservation)
 		}
-		entries = append(entries, reservation)
+		if nic.Subnet.IsValid() {
+			add(nic.IP)
+		}
+		if n.subnet6.Contains(nic.IP6) {
+			add(nic.IP6)
+		}
 	}
 	return entries
+}
+
+// dnsHost ends the names of an IPv6 address with a dot. They mean the same to dnsmasq,
+// and libvirt's updates would refuse a name that an IPv4 address has too.
+func (n *projectNetwork) dnsHost(address netip.Addr, names ...string) Entry {
+	end := map[bool]string{true: "."}[address.Is6() && n.IPv6]
+	return Entry{Network: n.name, IP: address.String(), Names: strings.Join(names, end+" ") + end}
 }
 
 // recordEntries are those of network.dns.records, without the wildcards.
@@ -150,7 +185,7 @@ func (n *projectNetwork) recordEntries() []Entry {
 	var entries []Entry
 	for _, record := range n.DNS.Records {
 		if !strings.HasPrefix(record.Name, "*.") {
-			entries = append(entries, Entry{Network: n.name, IP: record.IP.String(), Names: n.qualify(record.Name)})
+			entries = append(entries, n.dnsHost(record.IP, n.qualify(record.Name)))
 		}
 	}
 	return entries

@@ -32,7 +32,7 @@ func TestNetworksAsLibvirtGetsThem(t *testing.T) {
 		"network-default.xml":  "workspaces: {dev: {}}",
 		"network-isolated.xml": "network: {mode: isolated, cidr: 10.1.0.0/28}\nworkspaces: {dev: {nics: [{}, {}]}}",
 	} {
-		text, err := build(t, manifest, emptyHost()).Network.Marshal()
+		text, err := build(t, manifest, emptyHost()).Networks[0].Marshal()
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -42,7 +42,7 @@ func TestNetworksAsLibvirtGetsThem(t *testing.T) {
 
 func TestAMachineTakesOnlyItsOwnEntriesAway(t *testing.T) {
 	built := build(t, cluster, emptyHost())
-	before := layout.EntriesOf(built.Network)
+	before := layout.EntriesOf(built.Networks[0])
 	after := layout.WithoutMachine(before, built.Machines[0].Record)
 	got := fmt.Sprint(layout.Without(before, after), layout.Without(after, before))
 	if want := "[worker0 10.77.0.21 52:54:00:aa:00:21 worker0.ocp.example worker0 registry.elsewhere 10.77.0.21] [registry.elsewhere 10.77.0.21]"; got != want {
@@ -88,7 +88,7 @@ func TestRegisteringOnAnothersNetwork(t *testing.T) {
 			}
 			got = append(got, entry.String())
 		}
-		if strings.Join(got, ", ") != test.want || built.Network != nil {
+		if strings.Join(got, ", ") != test.want || built.Networks != nil {
 			t.Errorf("%s\n got %q\nwant %s", manifest, got, test.want)
 		}
 	}

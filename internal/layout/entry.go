@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/virtspace/virtspace/internal/agent/protocol"
 	"github.com/virtspace/virtspace/spec"
 )
 
@@ -46,7 +47,8 @@ func (a *Arrival) Entry() string {
 	var e entryText
 	fmt.Fprintf(&e, "  %s:\n", YAMLScalar(a.As))
 	e.keyIf(a.Kind == KindAdopted, "adopted", "true")
-	e.keyIf(a.Kind != KindAdopted, traitsOf[a.Kind].imageKey, YAMLScalar(a.Image))
+	e.keyIf(a.Kind == KindBlank, "blank", "true")
+	e.keyIf(a.Kind != KindAdopted && a.Kind != KindBlank, traitsOf[a.Kind].imageKey, YAMLScalar(a.Image))
 	e.keyIf(a.Kind == KindIgnition, "ignition", `'{"ignition": {"version": "3.0.0"}}'`)
 	e.key("cpus", fmt.Sprint(a.CPUs))
 	e.key("memory", a.Memory.String())
@@ -57,7 +59,19 @@ func (a *Arrival) Entry() string {
 		e.keyIf(a.Agent, "agent", "{enabled: true}")
 		return e.String()
 	}
-	e.keyIf(!a.Agent, "agent", "{enabled: false}")
+	e.keyIf(!a.Agent && a.Kind != KindBlank, "agent", "{enabled: false}")
+	e.keyIf(a.Role != "", "role", YAMLScalar(a.Role))
+	var boot []string
+	for _, device := range a.Boot {
+		if device != spec.BootCDROM || a.Kind.Installs() { // only a manifest gives it a BMC
+			boot = append(boot, YAMLScalar(string(device)))
+		}
+	}
+	e.keyIf(len(boot) > 0, "boot", "["+strings.Join(boot, ", ")+"]")
+	if root := a.root(); a.Kind == KindBlank || a.Kind.Installs() {
+		keys := strings.TrimPrefix(root.attachmentText(protocol.SerialRoot), ", ")
+		e.keyIf(keys != "", "root_disk", "{"+keys+"}")
+	}
 	e.key("arch", YAMLScalar(string(a.Arch)))
 	e.key("firmware", YAMLScalar(string(a.Firmware)))
 	e.keyIf(a.SecureBoot, "secure_boot", "true")
@@ -66,14 +80,13 @@ func (a *Arrival) Entry() string {
 	var disks, nics []string
 	for _, disk := range a.Disks {
 		if disk.Use == UseData {
-			serial := map[bool]string{true: ", serial: " + YAMLScalar(disk.Serial)}[disk.Serial != disk.Name && disk.Serial != ""]
-			disks = append(disks, fmt.Sprintf("{name: %s, size: %s, keep: %t%s}", YAMLScalar(disk.Name), spec.Size(DiskSize(disk.Size)), disk.Keep, serial))
+			disks = append(disks, fmt.Sprintf("{name: %s, size: %s, keep: %t%s}", YAMLScalar(disk.Name), spec.Size(DiskSize(disk.Size)), disk.Keep, disk.attachmentText(disk.Name)))
 		}
 	}
 	for _, nic := range a.NICs {
 		switch {
-		case nic.Network != "":
-			nics = append(nics, "{network: "+YAMLScalar(nic.Network)+"}")
+		case nic.Network+nic.Joins != "":
+			nics = append(nics, "{network: "+YAMLScalar(cmp.Or(nic.Network, nic.Joins))+"}")
 		case nic.Bridge != "":
 			nics = append(nics, "{bridge: "+YAMLScalar(nic.Bridge)+"}")
 		default:
@@ -86,16 +99,47 @@ func (a *Arrival) Entry() string {
 	return e.String()
 }
 
-// NetworkText is the `network:` that goes with Entry in a new manifest. It is empty for the default.
-func (a *Arrival) NetworkText() string {
+// attachmentText has a comma before each key. It leaves out the defaults.
+func (d PortraitDisk) attachmentText(defaultSerial string) (text string) {
+	if d.Serial == defaultSerial {
+		d.Serial = ""
+	}
+	for _, key := range [][2]string{{"serial", d.Serial}, {"bus", string(d.Bus)}, {"wwn", d.WWN}} {
+		if key[1] != "" {
+			text += ", " + key[0] + ": " + YAMLScalar(key[1])
+		}
+	}
+	return text
+}
+
+func (o NetworkOutline) text() string {
 	var keys []string
-	if mode := a.Network.Mode; mode != "" && mode != spec.ModeNAT {
-		keys = append(keys, "mode: "+YAMLScalar(string(mode)))
+	for _, key := range []struct {
+		applies bool
+		text    string
+	}{
+		{o.Mode != "" && o.Mode != spec.ModeNAT, "mode: " + YAMLScalar(string(o.Mode))}, {o.InternetOnly && !o.NoDHCP, "egress: internet-only"},
+		{o.NoIPv4, "cidr: none"}, {o.IPv6, "cidr6: auto"}, {o.NoDHCP, "dhcp: false"}, {o.MTU != 0, fmt.Sprint("mtu: ", o.MTU)},
+	} {
+		if key.applies {
+			keys = append(keys, key.text)
+		}
 	}
-	if a.Network.InternetOnly {
-		keys = append(keys, "egress: internet-only")
+	return "{" + strings.Join(keys, ", ") + "}"
+}
+
+// NetworkText is the `network:` and `networks:` that go with Entry in a new manifest. It is empty for the defaults.
+func (a *Arrival) NetworkText() (text string) {
+	if keys := a.Network.text(); keys != "{}" {
+		text = "network: " + keys + "\n"
 	}
-	return map[bool]string{true: "network: {" + strings.Join(keys, ", ") + "}\n"}[len(keys) > 0]
+	if len(a.Networks) > 0 {
+		text += "networks:\n"
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Networks)) {
+		text += "  " + YAMLScalar(name) + ": " + a.Networks[name].text() + "\n"
+	}
+	return text
 }
 
 // Into returns a manifest in which the machine is as it has arrived. Its entry in manifest, if that is of its kind, decides
@@ -118,6 +162,11 @@ func (a *Arrival) Into(manifest *spec.Manifest) (merged *spec.Manifest, known bo
 		}
 		if at < 0 || len(group.Hosts) > 0 {
 			merged.Workspaces = append(merged.Workspaces, group)
+		}
+	}
+	for _, nic := range own.NICs {
+		if !slices.ContainsFunc(merged.AllNetworks(), func(n spec.Network) bool { return n.Name == nic.Joins }) {
+			return nil, false, fmt.Errorf("workspace %s is on a network that the manifest lacks: add `%s: %s` under `networks:`", a.Name, nic.Joins, a.Networks[nic.Joins].text())
 		}
 	}
 	merged.Workspaces = append(merged.Workspaces, own)
@@ -143,6 +192,7 @@ func (a *Arrival) withSettings(entry spec.Workspace) spec.Workspace {
 
 // overrule gives a manifest's entry what the disks of the arrived machine depend on.
 func (a *Arrival) overrule(entry, arrived spec.Workspace, host spec.Host) spec.Workspace {
+	host.Disk = 0
 	if entry.Hosts = []spec.Host{host}; entry.Adopted {
 		return entry
 	}
@@ -150,6 +200,7 @@ func (a *Arrival) overrule(entry, arrived spec.Workspace, host spec.Host) spec.W
 		arrived.Disks[i].Keep = disk.Keep || slices.ContainsFunc(entry.Disks, func(d spec.Disk) bool { return d.Name == disk.Name && d.Keep })
 	}
 	entry.Disk, entry.Disks, entry.Arch, entry.Firmware, entry.SecureBoot = arrived.Disk, arrived.Disks, arrived.Arch, arrived.Firmware, arrived.SecureBoot
+	entry.RootDisk = arrived.RootDisk
 	entry.TPM, entry.Agent.Disabled, entry.Warm = entry.TPM || arrived.TPM, arrived.Agent.Disabled, spec.WarmOff
 	if a.Copy { // its disks have been through a first boot already
 		entry.UserData = nil
@@ -160,6 +211,6 @@ func (a *Arrival) overrule(entry, arrived spec.Workspace, host spec.Host) spec.W
 // KeepsAddresses reports that a machine has every address that it arrived with.
 func (a *Arrival) KeepsAddresses(record Record) bool {
 	return slices.EqualFunc(a.NICs, record.NICs, func(was PortraitNIC, now NIC) bool {
-		return was.MAC == now.MAC && (was.IP == netip.Addr{} || was.IP == now.IP)
+		return was.MAC == now.MAC && (was.IP == netip.Addr{} || was.IP == now.IP) && (!was.IPv6.IsValid() || was.IPv6.Addr() == now.IP6)
 	})
 }

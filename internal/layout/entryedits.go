@@ -65,7 +65,7 @@ func WithoutLeasedNames(network *libvirtxml.Network, entries []Entry, manifest *
 	static := staticAddresses(manifest)
 	var leased []Entry
 	for _, entry := range entries {
-		if entry.MAC != "" && entry.Names != "" && !static[entry.IP] {
+		if entry.MAC != "" && entry.Names != "" && !static[entry.IP] && !entry.Is6() { // a guest may have that address without a lease
 			leased = append(leased, Entry{Network: entry.Network, IP: entry.IP, Names: namesOfLease(network, entry.Names)})
 		}
 	}

@@ -29,7 +29,7 @@ func TestWhichDNSHostsARunningNetworkMustUpdate(t *testing.T) {
 		"a record goes":          {manifest(api, a), manifest("", a), "[-api.lan 10.1.0.50]"},
 		"a record for a new one": {manifest("", a), manifest("{name: api, ip: 10.1.0.12}", a+","+b), "[+b.lan b api.lan 10.1.0.12]"},
 	} {
-		live, want := build(t, c.before, emptyHost()).Network, layout.EntriesOf(build(t, c.after, emptyHost()).Network)
+		live, want := build(t, c.before, emptyHost()).Networks[0], layout.EntriesOf(build(t, c.after, emptyHost()).Networks[0])
 		after, err := spec.Parse([]byte(c.after), "virtspace.yaml")
 		if err != nil {
 			t.Fatal(err)

@@ -39,7 +39,7 @@ type guestSubnet struct {
 const fallbackMetric = 2000
 
 // guestNetwork is nil where cloud-init's default, DHCP on the one NIC, is right.
-func (s *seat) guestNetwork(facts Facts, network *projectNetwork) (*guestNetwork, error) {
+func (s *seat) guestNetwork(facts Facts, networks projectNetworks, macOf func(NIC) string) (*guestNetwork, error) {
 	if !traitsOf[kindOf(s.group)].takesNetworkConfig {
 		return nil, nil
 	}
@@ -48,6 +48,7 @@ func (s *seat) guestNetwork(facts Facts, network *projectNetwork) (*guestNetwork
 	// Default routes of equal rank clash, so the first gateway that is stated wins, or else the first NIC.
 	outward := max(0, slices.IndexFunc(s.group.NICs, func(nic spec.NIC) bool { return nic.Gateway.IsValid() }))
 	for i, wanted := range s.wantedNICs() {
+		network := networks.of(wanted)
 		subnet, err := guestSubnetOf(wanted, s.nics[i], facts, network)
 		if err != nil {
 			return nil, err
@@ -58,13 +59,14 @@ func (s *seat) guestNetwork(facts Facts, network *projectNetwork) (*guestNetwork
 		if i != outward && (subnet.Type == "dhcp" || subnet.Gateway.IsValid()) {
 			subnet.Metric = fallbackMetric + i
 		}
-		needed = needed || subnet.Address.IsValid() || len(subnet.DNS) > 0 || wanted.VLAN != 0 || wanted.MTU != 0
-		device := guestDevice{Type: "physical", Name: fmt.Sprintf("eth%d", i), MAC: s.nics[i].MAC, MTU: wanted.MTU}
+		subnets := s.withIPv6(subnet, s.nics[i], network, i == outward)
+		needed = needed || len(subnets) > 1 || subnets[0].Type != "dhcp" || len(subnet.DNS) > 0 || wanted.VLAN != 0 || wanted.MTU != 0
+		device := guestDevice{Type: "physical", Name: fmt.Sprintf("eth%d", i), MAC: macOf(s.nics[i]), MTU: wanted.MTU}
 		if wanted.VLAN != 0 {
 			config.Config = append(config.Config, device)
 			device = guestDevice{Type: "vlan", Name: fmt.Sprintf("%s.%d", device.Name, wanted.VLAN), MTU: wanted.MTU, VLANLink: device.Name, VLANID: wanted.VLAN}
 		}
-		device.Subnets = []guestSubnet{subnet}
+		device.Subnets = subnets
 		config.Config = append(config.Config, device)
 	}
 	if !needed {
@@ -73,14 +75,36 @@ func (s *seat) guestNetwork(facts Facts, network *projectNetwork) (*guestNetwork
 	return config, nil
 }
 
+// withIPv6 adds the address to the seed only where no agent will see to it. It can then change only with a rebuild.
+func (s *seat) withIPv6(first guestSubnet, nic NIC, network *projectNetwork, outward bool) []guestSubnet {
+	if !nic.Subnet6.IsValid() || s.agentWires() {
+		return []guestSubnet{first}
+	}
+	static := guestSubnet{Type: "static6", Address: netip.PrefixFrom(nic.IP6, nic.Subnet6.Bits())}
+	if outward && !network.NoDHCP && network.Mode != spec.ModeIsolated {
+		static.Gateway = network.gateway6()
+	}
+	if first.Type != "dhcp6" {
+		return []guestSubnet{first, static}
+	}
+	if static.DNS = first.DNS; len(static.DNS) == 0 && !network.NoDHCP {
+		static.DNS = []netip.Addr{network.gateway6()}
+	}
+	return []guestSubnet{static}
+}
+
+// guestSubnetOf takes a nil network for a NIC that is on none of the manifest's.
 func guestSubnetOf(wanted spec.NIC, nic NIC, facts Facts, network *projectNetwork) (guestSubnet, error) {
 	subnet := guestSubnet{Type: "dhcp", DNS: wanted.DNS}
+	if network != nil && network.NoIPv4 && network.IPv6 && wanted.VLAN == 0 {
+		subnet.Type = "dhcp6"
+	}
 	if !wanted.IP.IsValid() || nic.Subnet.IsValid() && !wanted.Gateway.IsValid() {
 		return subnet, nil
 	}
 	// On a libvirt network, what the manifest leaves out is what DHCP would have said.
 	var known netip.Prefix
-	if wanted.Network == "" && wanted.Bridge == "" {
+	if network != nil {
 		known = netip.PrefixFrom(cmp.Or(network.gateway, network.subnet.Addr()), network.subnet.Bits())
 	} else if existing := findNetwork(facts.Networks, nic.Network); existing != nil {
 		known = GatewayOf(existing)
@@ -88,7 +112,7 @@ func guestSubnetOf(wanted spec.NIC, nic NIC, facts Facts, network *projectNetwor
 	bits, gateway := wanted.Prefix, wanted.Gateway
 	if known.Contains(wanted.IP) {
 		bits = cmp.Or(bits, known.Bits())
-		if nic.Network != "" && known != known.Masked() {
+		if nic.Network != "" && known != known.Masked() && (network == nil || !network.NoDHCP) {
 			gateway = cmp.Or(gateway, known.Addr())
 			if len(subnet.DNS) == 0 {
 				subnet.DNS = []netip.Addr{known.Addr()}
@@ -103,15 +127,15 @@ func guestSubnetOf(wanted spec.NIC, nic NIC, facts Facts, network *projectNetwor
 }
 
 // nicsHash covers what the guest learns of its NICs at its first boot.
-func (s *seat) nicsHash(id string, facts Facts, network *projectNetwork) (Hash, error) {
-	config, err := s.guestNetwork(facts, network)
+func (s *seat) nicsHash(id string, facts Facts, networks projectNetworks) (Hash, error) {
+	config, err := s.guestNetwork(facts, networks, NIC.firstMAC)
 	var text []byte
 	if config != nil {
 		text, err = json.MarshalIndent(config, "", "  ")
 	}
 	parts := []string{string(text)}
 	for _, nic := range s.nics {
-		parts = append(parts, nic.MAC)
+		parts = append(parts, nic.firstMAC())
 	}
 	return hashOf(id, fieldNICs, parts...), err
 }

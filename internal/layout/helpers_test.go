@@ -80,8 +80,8 @@ func hostAfter(built *layout.Layout, facts layout.Facts) layout.Facts {
 		facts.Records[m.Record.Name] = m.Record
 		facts.Registered = append(facts.Registered, m.Record.Entries...)
 	}
-	if built.Network != nil {
-		facts.Networks = []*libvirtxml.Network{built.Network}
+	for _, network := range built.Networks {
+		facts.Networks = []*libvirtxml.Network{network}
 	}
 	return facts
 }

@@ -57,7 +57,7 @@ func Hotplug(live, want *libvirtxml.Domain) map[string]libvirtxml.DomainDisk {
 	disks := map[string]libvirtxml.DomainDisk{}
 	running, free := clone(live), freeSlots(live)
 	for _, disk := range managedDisks(want) {
-		if isData(disk) && matchingDisk(live, disk) == nil && len(disks) < len(free) {
+		if isData(disk) && disk.Target.Bus == "virtio" && matchingDisk(live, disk) == nil && len(disks) < len(free) {
 			disk = withFreeTarget(disk, running)
 			disk.Address = free[len(disks)]
 			disks[diskField(disk)], running.Devices.Disks = disk, append(running.Devices.Disks, disk)

@@ -127,22 +127,26 @@ func (to Renaming) Apply(definition *libvirtxml.Domain) *libvirtxml.Domain {
 				DiskSerial{name, disk.Serial})
 		}
 	}
-	moveNICs(renamed, &record, NetworkName(record.Project), NetworkName(to.Project))
+	moveNICs(renamed, &record, to.Project)
 	record.Project, record.Name, record.Identity = to.Project, to.Machine, &identity
 	SetRecord(renamed, record)
 	return renamed
 }
 
-func moveNICs(definition *libvirtxml.Domain, record *Record, from, to string) {
-	record.NICs = slices.Clone(record.NICs)
-	for i, nic := range record.NICs {
-		if nic.Network == from {
-			record.NICs[i].Network = to
+// moveNICs takes them from the networks of the record's project to those of another.
+func moveNICs(definition *libvirtxml.Domain, record *Record, to string) {
+	move := func(network *string) {
+		if name, ours := declaredName(record.Project, *network); ours {
+			*network = OwnNetworkName(to, name)
 		}
 	}
+	record.NICs = slices.Clone(record.NICs)
+	for i := range record.NICs {
+		move(&record.NICs[i].Network)
+	}
 	for _, nic := range definition.Devices.Interfaces {
-		if NetworkOf(nic) == from {
-			nic.Source.Network.Network = to
+		if NetworkOf(nic) != "" {
+			move(&nic.Source.Network.Network)
 		}
 	}
 }

@@ -14,6 +14,8 @@ const (
 	KindCloudInit Kind = "cloud-init"
 	KindIgnition  Kind = "ignition"
 	KindDiscovery Kind = "discovery"
+	// KindBlank has an empty disk, and nothing that sets it up.
+	KindBlank Kind = "blank"
 	// KindAdopted was set up by another tool, and keeps the definition that it came with.
 	KindAdopted Kind = "adopted"
 )
@@ -36,6 +38,7 @@ var traitsOf = map[Kind]traits{
 	KindCloudInit: {imageKey: "image", seedExtension: "iso", seedIsDisk: true, announceSeed: hintAtNoCloud, takesNetworkConfig: true, startsWarm: true},
 	KindIgnition:  {imageKey: "image", seedExtension: "ign", announceSeed: passIgnitionConfig},
 	KindAdopted:   {imageKey: "image"},
+	KindBlank:     {imageKey: "blank"},
 	KindDiscovery: {imageKey: "discovery_iso", installs: true},
 }
 
@@ -43,6 +46,8 @@ func kindOf(workspace *spec.Workspace) Kind {
 	switch {
 	case workspace.Adopted:
 		return KindAdopted
+	case workspace.Blank:
+		return KindBlank
 	case workspace.DiscoveryISO != nil:
 		return KindDiscovery
 	case workspace.Ignition != nil:

@@ -39,7 +39,7 @@ type Facts struct {
 	Fence Fence
 	// Avoid are subnets that are never chosen, though a manifest may ask for them.
 	Avoid []netip.Prefix
-	// Leases maps each address leased on the network in `use:` to its MAC.
+	// Leases maps each address leased on a network in `use:` to its MAC.
 	Leases map[netip.Addr]string
 
 	// Records are those of the project's machines that are to stay, by name.
@@ -53,6 +53,8 @@ type Facts struct {
 
 	// Images has the image or discovery ISO of each entry under `workspaces:`.
 	Images map[string]Image
+	// Installed names the discovery workers that run from their disk, and so keep the ISO that they have.
+	Installed map[string]bool
 	// Tools is the name of the tools volume for new machines.
 	Tools string
 	// DataDisks are the project's data and kept disks that exist already.
@@ -100,19 +102,19 @@ type Image struct {
 
 // Layout is what a project should look like on one host.
 type Layout struct {
-	// Network is nil unless some machine is on a network of the project's own.
-	Network *libvirtxml.Network
+	// Networks are those of the project's own that some machine is on.
+	Networks []*libvirtxml.Network
 	// Machines are the selected ones, in the manifest's order.
 	Machines []*Machine
 }
 
 // Build lays a project out. Equal inputs give equal layouts.
 func Build(manifest *spec.Manifest, facts Facts) (*Layout, error) {
-	network, err := resolveNetwork(manifest, facts)
+	networks, err := resolveNetworks(manifest, facts)
 	if err != nil {
 		return nil, err
 	}
-	seats, err := assignAddresses(manifest, facts, network)
+	seats, err := assignAddresses(manifest, facts, networks)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +125,7 @@ func Build(manifest *spec.Manifest, facts Facts) (*Layout, error) {
 		if !seat.selected || failedGroups[seat.group.Name] {
 			continue
 		}
-		machine, err := buildMachine(seat, facts, network)
+		machine, err := buildMachine(seat, facts, networks)
 		if err != nil {
 			failedGroups[seat.group.Name] = true
 			problems = append(problems, fmt.Errorf("workspace %s: %w", seat.host.Name, err))
@@ -134,7 +136,11 @@ func Build(manifest *spec.Manifest, facts Facts) (*Layout, error) {
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
-	result.Network = network.ownXML(seats)
+	for _, network := range networks {
+		if definition := network.ownXML(seats); definition != nil {
+			result.Networks = append(result.Networks, definition)
+		}
+	}
 	result.addLeases(facts.Now)
 	return result, nil
 }

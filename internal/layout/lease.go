@@ -91,7 +91,9 @@ func (l *Layout) addLeases(now time.Time) {
 			longest = max(longest, ttl)
 		}
 	}
-	if l.Network != nil && longest > 0 {
-		l.Network.Metadata.XML += LeaseElement(now.Add(longest))
+	for _, network := range l.Networks {
+		if longest > 0 {
+			network.Metadata.XML += LeaseElement(now.Add(longest))
+		}
 	}
 }

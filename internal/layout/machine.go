@@ -50,24 +50,31 @@ type Machine struct {
 	// Carried describes what was added by hand to the machine that this one replaces.
 	Carried []string
 
-	key HashKey
+	key   HashKey
+	cards []protocol.Card
+	// awaitsISO says that it gets another discovery ISO, which may be yet to be read.
+	awaitsISO bool
 }
 
 func hashOf(id, field string, parts ...string) Hash {
 	return Hash{field, Digest(append([]string{id, field}, parts...)...)}
 }
 
-func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, error) {
+func buildMachine(seat *seat, facts Facts, networks projectNetworks) (*Machine, error) {
 	group := seat.group
 	m := &Machine{Spec: group, Record: Record{
 		Version: RecordVersion, Project: facts.Project, Name: seat.host.Name, Group: group.Name,
-		Backend: facts.Backend, Job: facts.Job, Origin: facts.Origin, NICs: seat.nics, DependsOn: group.DependsOn,
+		Backend: facts.Backend, Job: facts.Job, Origin: facts.Origin, NICs: networks.withLinkMTUs(seat.nics), DependsOn: group.DependsOn,
 		Stopped: group.Stopped, User: group.User, TTLSeconds: int64(group.TTL.Seconds()), TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),
 		InstalledTCP: group.InstalledProbe.TCP, InstalledHTTP: group.InstalledProbe.HTTP,
 		IdleSeconds: int64(group.IdleStop.Seconds()), StartsInOrder: group.Autostart && len(group.DependsOn) > 0 && facts.Backend == "",
+		Role: group.Role, Boot: group.Boot, BootMAC: networks.bootMAC(group, seat.nics),
 	}}
 	var err error
-	if m.Record.Ports, err = network.portsOf(group); err != nil {
+	if m.Record.Ports, err = networks.homeOf(group).portsOf(group); err != nil {
+		return nil, err
+	}
+	if m.Record.BMC, err = networks.bmcOf(group); err != nil {
 		return nil, err
 	}
 	if facts.Job {
@@ -93,17 +100,24 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	if group.DomainXML != "" {
 		m.Record.DomainXML = m.key.Protect(hashOf(m.Record.ID, "domain_xml", group.DomainXML).Value)
 	}
-	if network.reserves() && network.domain != "" {
-		m.FQDN = network.qualify(seat.host.Name)
+	if home := networks.homeOf(group); home.reserves() && home.domain != "" {
+		m.FQDN = home.qualify(seat.host.Name)
 	}
-	if network.own() && seat.nics[0].Subnet.IsValid() {
-		m.Gateway = network.gateway
+	if first := networks.holding(seat.nics[0]); first != nil && first.own() && seat.nics[0].Subnet.IsValid() {
+		m.Gateway = first.gateway
 	}
-	if err := m.decideBuild(seat, facts, network); err != nil || m.Unchangeable {
+	if err := m.decideBuild(seat, facts, networks); err != nil || m.Unchangeable {
 		return m, err
 	}
-	if m.Record.Entries, err = network.entriesToRegister(seat, facts.Registered); err != nil {
-		return nil, err
+	if m.Record.Build.AgentWires {
+		m.cards = networks.cardsOf(seat.nics)
+	}
+	for _, network := range networks {
+		entries, err := network.entriesToRegister(seat, facts.Registered)
+		if err != nil {
+			return nil, err
+		}
+		m.Record.Entries = append(m.Record.Entries, entries...)
 	}
 	if err := m.decideVolumes(seat, facts); err != nil {
 		return nil, err
@@ -114,19 +128,17 @@ func buildMachine(seat *seat, facts Facts, network *projectNetwork) (*Machine, e
 	if m.Domain, err = m.domainXML(facts); err != nil {
 		return nil, err
 	}
-	if network.InternetOnly {
-		m.restrictEgress(network.fenceFor(m.Record, facts.Fence))
-	}
+	m.restrictEgress(networks, facts.Fence)
 	if previous := facts.Previous[seat.host.Name]; previous != nil {
 		m.Carried = carryOver(previous, m.Domain)
 	}
 	return m, nil
 }
 
-func (m *Machine) decideBuild(seat *seat, facts Facts, network *projectNetwork) error {
+func (m *Machine) decideBuild(seat *seat, facts Facts, networks projectNetworks) error {
 	group, id, image := m.Spec, m.Record.ID, facts.Images[m.Spec.Name]
 	built := Built{
-		Kind: kindOf(group), Agent: !group.Agent.Disabled, Arch: cmp.Or(group.Arch, facts.Arch),
+		Kind: kindOf(group), Agent: !group.Agent.Disabled, AgentWires: !group.Agent.Disabled, Arch: cmp.Or(group.Arch, facts.Arch),
 		Firmware: cmp.Or(group.Firmware, spec.BIOS), SecureBoot: group.SecureBoot,
 		Pool: facts.Pool, Image: image, Base: image.Path,
 		FirstBoot: []Hash{hashOf(id, "user_data", string(group.UserData)), hashOf(id, "ignition", string(group.Ignition))},
@@ -136,7 +148,7 @@ func (m *Machine) decideBuild(seat *seat, facts Facts, network *projectNetwork) 
 	}
 	if built.Agent {
 		built.Tools = facts.Pool.PathOf(facts.Tools)
-	} else if !built.Kind.Installs() {
+	} else if traitsOf[built.Kind].seedExtension != "" {
 		built.FirstBoot = append(built.FirstBoot, hashOf(id, "user", group.User), hashOf(id, "ssh_authorized_keys", group.SSHAuthorizedKeys...))
 	}
 	if built.Kind.Installs() {
@@ -145,10 +157,10 @@ func (m *Machine) decideBuild(seat *seat, facts Facts, network *projectNetwork) 
 	nics := Hash{Field: fieldNICs}
 	if !seat.frozen {
 		var err error
-		if m.NetworkConfig, err = seat.networkConfig(facts, network); err != nil {
+		if m.NetworkConfig, err = seat.networkConfig(facts, networks); err != nil {
 			return err
 		}
-		nics, _ = seat.nicsHash(id, facts, network) // it fails only as networkConfig does
+		nics, _ = seat.nicsHash(id, facts, networks) // it fails only as networkConfig does
 	}
 	built.FirstBoot = append(built.FirstBoot, nics)
 	built = built.protected(m.key)
@@ -160,8 +172,19 @@ func (m *Machine) decideBuild(seat *seat, facts Facts, network *projectNetwork) 
 		return nil
 	}
 	recorded := seat.record.Build.comparableWith(built, m.key)
+	if recorded.Kind.Installs() && built.Kind.Installs() { // no ISO is a reason to rebuild
+		if m.awaitsISO = !sameImage(recorded, built) && recorded.Base != "" && !facts.Installed[seat.host.Name]; m.awaitsISO {
+			recorded.Image = built.Image
+		}
+		built.Image = recorded.Image
+	}
 	m.Record.Build, m.Deferred = recorded, compareBuilds(recorded, built)
-	if !recorded.Agent {
+	for i, change := range m.Deferred {
+		if from, to := macsText(seat.nics), macsText(seat.refused); change.Field == fieldNICs && seat.frozen && from != to {
+			m.Deferred[i].From, m.Deferred[i].To = from, to
+		}
+	}
+	if !recorded.Agent && traitsOf[recorded.Kind].seedExtension != "" {
 		m.Record.User = seat.record.User
 	}
 	if m.Unchangeable = recorded.Kind != built.Kind || recorded.Agent != built.Agent; m.Unchangeable {
@@ -177,6 +200,8 @@ func (m *Machine) decideVolumes(seat *seat, facts Facts) error {
 	switch {
 	case m.Arrival != nil:
 		m.Root.Backing, m.Root.Size, m.Extras = nil, m.Arrival.rootSize(), m.Arrival.extras(record)
+	case built.Kind == KindBlank:
+		m.Root.Backing = nil
 	case built.Kind.Installs():
 		m.Root.Backing.Format = FormatQCOW2
 	case seat.existing() && !facts.Job: // a size of zero leaves the disk as it is
@@ -243,6 +268,7 @@ func (m *Machine) decideSettings(facts Facts) error {
 	settings := protocol.Settings{
 		InstanceID: m.Record.InstanceID(), Hostname: m.Record.Name, Live: m.Record.Build.Kind.Installs(),
 		Nested: m.Spec.Nested, User: m.Spec.User, AuthorizedKeys: m.Spec.SSHAuthorizedKeys, StartupScript: agent.StartupScript, Env: map[string]string{},
+		Cards: m.cards,
 	}
 	var env, probes, mounts []string
 	for _, name := range slices.Sorted(maps.Keys(agent.Env)) {
@@ -271,6 +297,9 @@ func (m *Machine) decideSettings(facts Facts) error {
 		hashOf(id, "mounts", mounts...),
 		hashOf(id, "nested", strconv.FormatBool(settings.Nested)),
 	})
+	if len(m.cards) > 0 {
+		m.Record.Settings = append(m.Record.Settings, m.key.protectAll([]Hash{hashOf(id, "the guest's network", fmt.Sprint(m.cards))})...)
+	}
 	if m.Record.Build.Kind == KindAdopted {
 		settings.Hostname = ""
 	} else if settings.FormerHostnames = m.Record.formerHostnames(); settings.FormerHostnames != nil {

@@ -12,16 +12,39 @@ type networkRecord struct {
 	Version int      `xml:"version,attr"`
 	Project string   `xml:"project,attr"`
 	Backend string   `xml:"backend,attr,omitempty"`
+	// Name is its key under `networks:`.
+	Name string `xml:"name,attr,omitempty"`
+	// These are its `boot:`, which dnsmasq's options do not tell plainly.
+	BootScript   string `xml:"boot-script,attr,omitempty"`
+	BootFile     string `xml:"boot-file,attr,omitempty"`
+	BootUEFIFile string `xml:"boot-uefi-file,attr,omitempty"`
+	BootServer   string `xml:"boot-server,attr,omitempty"`
+	TFTPRoot     string `xml:"tftp-root,attr,omitempty"`
+}
+
+func (n *projectNetwork) record() networkRecord {
+	record := networkRecord{
+		Version: RecordVersion, Project: n.project, Backend: n.backend, Name: n.Name,
+		BootScript: n.Boot.Script, BootFile: n.Boot.File, BootUEFIFile: n.Boot.UEFIFile, TFTPRoot: n.Boot.TFTPRoot,
+	}
+	if n.Boot.Server.IsValid() {
+		record.BootServer = n.Boot.Server.String()
+	}
+	return record
+}
+
+func networkRecordOf(network *libvirtxml.Network) (record networkRecord) {
+	if network.Metadata != nil {
+		_ = xml.Unmarshal([]byte(findElement(network.Metadata.XML, networkNamespace)), &record) // it may have none
+	}
+	return record
 }
 
 // NetworkBackend names the tool that owns a project's network; it is empty for virtspace itself.
-func NetworkBackend(network *libvirtxml.Network) string {
-	var record networkRecord
-	if network.Metadata != nil {
-		_ = xml.Unmarshal([]byte(findElement(network.Metadata.XML, networkNamespace)), &record) // without a record there is no backend
-	}
-	return record.Backend
-}
+func NetworkBackend(network *libvirtxml.Network) string { return networkRecordOf(network).Backend }
+
+// DeclaredAs is the key of a project's own network under `networks:`. It is empty for the default one.
+func DeclaredAs(network *libvirtxml.Network) string { return networkRecordOf(network).Name }
 
 // NetworkOwner returns the project that a network belongs to, or "".
 func NetworkOwner(network *libvirtxml.Network) (string, error) {
@@ -29,7 +52,7 @@ func NetworkOwner(network *libvirtxml.Network) (string, error) {
 		return "", nil
 	}
 	project, err := readOwner(findElement(network.Metadata.XML, networkNamespace), "network "+network.Name, RecordVersion)
-	if network.Name != NetworkName(project) {
+	if network.Name != OwnNetworkName(project, DeclaredAs(network)) {
 		return "", nil // a copy
 	}
 	return project, err
@@ -67,7 +90,7 @@ func findElement(children, namespace string) string {
 	}
 }
 
-func marshal[T Record | hostKeys | networkRecord | lease | LastFailure](element T) string {
+func marshal[T Record | hostKeys | networkRecord | lease | LastFailure | BMCState](element T) string {
 	text, err := xml.Marshal(element)
 	if err != nil {
 		panic(err) // these types hold only text and numbers

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -21,11 +22,22 @@ const (
 // DomainName is libvirt's name for a project's machine.
 func DomainName(project, machine string) string { return project + "." + machine }
 
-// NetworkName is libvirt's name for a project's own network.
+// NetworkName is libvirt's name for a project's default network.
 func NetworkName(project string) string { return "virtspace-" + project }
 
+// OwnNetworkName is libvirt's name for one under `networks:`, or without a name for the default one.
+func OwnNetworkName(project, name string) string {
+	return strings.TrimSuffix(NetworkName(project)+"."+name, ".")
+}
+
+// declaredName is the reverse. ours is false of a network that is not named as one of the project's.
+func declaredName(project, network string) (name string, ours bool) {
+	rest, ours := strings.CutPrefix(network+".", NetworkName(project)+".")
+	return strings.TrimSuffix(rest, "."), ours
+}
+
 // bridgeName fits the kernel's 15 characters, and starts as firewalls expect.
-func bridgeName(project string) string { return "virbr-" + Digest("bridge", project)[:8] }
+func bridgeName(key string) string { return "virbr-" + Digest("bridge", key)[:8] }
 
 func derivedUUID(parts ...string) string {
 	return uuid.NewSHA1(uuid.NameSpaceURL, fmt.Appendf(nil, "%s %q", RecordNamespace, parts)).String()

@@ -11,8 +11,8 @@ import (
 // networkConfig is the seed's network-config, if it needs one. It is in version 2, which
 // reaches netplan whole, and which can find a card by its MAC without renaming it.
 // cloud-init cannot rename a card that the initramfs has given an address.
-func (s *seat) networkConfig(facts Facts, network *projectNetwork) ([]byte, error) {
-	wanted, err := s.guestNetwork(facts, network)
+func (s *seat) networkConfig(facts Facts, networks projectNetworks) ([]byte, error) {
+	wanted, err := s.guestNetwork(facts, networks, func(nic NIC) string { return nic.MAC })
 	if wanted == nil {
 		return nil, err
 	}
@@ -41,6 +41,10 @@ func (d guestDevice) link() protocol.Link {
 	for _, subnet := range d.Subnets {
 		if len(subnet.DNS) > 0 {
 			link.Nameservers.Addresses = subnet.DNS
+		}
+		if subnet.Type == "dhcp6" {
+			link.DHCP6 = true
+			continue
 		}
 		if !subnet.Address.IsValid() {
 			link.DHCP, link.DHCPOverrides.Metric = true, subnet.Metric

@@ -37,10 +37,14 @@ type Portrait struct {
 	Stopped    bool          `json:"stopped"`
 	Timeout    int64         `json:"timeout_seconds"`
 
-	Disks    []PortraitDisk `json:"disks"`
-	NICs     []PortraitNIC  `json:"nics"`
-	Network  NetworkOutline `json:"network"`
-	HostKeys []string       `json:"host_keys,omitempty"`
+	Disks   []PortraitDisk `json:"disks"`
+	NICs    []PortraitNIC  `json:"nics"`
+	Network NetworkOutline `json:"network"`
+	// Networks has the named ones that it is on.
+	Networks map[string]NetworkOutline `json:"networks,omitempty"`
+	Role     string                    `json:"role,omitempty"`
+	Boot     []spec.BootDevice         `json:"boot,omitempty"`
+	HostKeys []string                  `json:"host_keys,omitempty"`
 	// LeftOut describes what the machine has beyond all this.
 	LeftOut []string `json:"left_out,omitempty"`
 
@@ -63,12 +67,14 @@ const (
 
 // PortraitDisk is a disk that the guest can write to.
 type PortraitDisk struct {
-	Use    DiskUse `json:"use"`
-	Name   string  `json:"name"`
-	Target string  `json:"target"`
-	Serial string  `json:"serial,omitempty"`
-	Size   uint64  `json:"size_bytes"`
-	Keep   bool    `json:"keep"`
+	Use    DiskUse  `json:"use"`
+	Name   string   `json:"name"`
+	Target string   `json:"target"`
+	Serial string   `json:"serial,omitempty"`
+	Bus    spec.Bus `json:"bus,omitempty"`
+	WWN    string   `json:"wwn,omitempty"`
+	Size   uint64   `json:"size_bytes"`
+	Keep   bool     `json:"keep"`
 	// Since is the id of the backup that this one holds the changes from. It is empty for a whole disk.
 	Since string `json:"since,omitempty"`
 }
@@ -81,23 +87,41 @@ func (d PortraitDisk) Label() string {
 	return string(d.Use) + "-" + d.Name
 }
 
-// PortraitNIC is on its project's network, unless it names another or a bridge.
+// PortraitNIC is on one of its project's networks, unless it names another or a bridge.
 type PortraitNIC struct {
 	MAC     string       `json:"mac"`
 	Network string       `json:"network,omitempty"`
 	Bridge  string       `json:"bridge,omitempty"`
 	IP      netip.Addr   `json:"ip,omitzero"`
 	Subnet  netip.Prefix `json:"subnet,omitzero"`
+	// Joins is the key of that one under `networks:`.
+	Joins string       `json:"joins,omitempty"`
+	IPv6  netip.Prefix `json:"ipv6,omitzero"`
 }
 
 // NetworkOutline is what decides whom a machine can reach on its project's own network.
 type NetworkOutline struct {
 	Mode         spec.NetworkMode `json:"mode,omitempty"`
 	InternetOnly bool             `json:"internet_only"`
+	NoIPv4       bool             `json:"no_ipv4,omitempty"`
+	IPv6         bool             `json:"ipv6,omitempty"`
+	NoDHCP       bool             `json:"no_dhcp,omitempty"`
+	MTU          int              `json:"mtu,omitempty"`
 }
 
-// PortraitOf describes all but the disks' sizes, the seed and the settings. network is the project's own, or nil.
-func PortraitOf(definition *libvirtxml.Domain, network *libvirtxml.Network) (*Portrait, error) {
+// addNetwork describes one of the project's own, if the machine is on it.
+func (p *Portrait) addNetwork(network *libvirtxml.Network) {
+	read := NetworkSpecOf(network, nil)
+	outline := NetworkOutline{read.Mode, p.Network.InternetOnly, read.NoIPv4, read.IPv6, read.NoDHCP, read.MTU}
+	if read.Name == "" {
+		p.Network = outline
+	} else if slices.ContainsFunc(p.NICs, func(nic PortraitNIC) bool { return nic.Joins == read.Name }) {
+		p.Networks[read.Name] = outline
+	}
+}
+
+// PortraitOf describes all but the disks' sizes, the seed and the settings. networks are the project's own.
+func PortraitOf(definition *libvirtxml.Domain, networks []*libvirtxml.Network) (*Portrait, error) {
 	record := recordIn(definition)
 	built := record.Build
 	p := &Portrait{
@@ -107,22 +131,29 @@ func PortraitOf(definition *libvirtxml.Domain, network *libvirtxml.Network) (*Po
 		SecureBoot: built.SecureBoot, CPUs: definition.VCPU.Value, Memory: MemoryOf(definition), Stopped: record.Stopped, Timeout: record.TimeoutSeconds,
 		TPM:     slices.ContainsFunc(definition.Devices.TPMs, isEmulated),
 		Network: NetworkOutline{InternetOnly: egressParameters(definition) != nil},
-		LeftOut: notCarried(definition, record),
+		LeftOut: notCarried(definition, record), Networks: map[string]NetworkOutline{}, Role: record.Role, Boot: record.Boot,
 	}
-	if network != nil {
-		p.Network.Mode = NetworkSpecOf(network, nil).Mode
+	if mode := BMCStateOf(definition).Mode; mode != "" {
+		p.Firmware, p.SecureBoot = mode.Firmware()
 	}
 	nics := record.NICs
 	if built.Kind == KindAdopted {
 		nics = nicsOf(definition)
 	}
 	for _, nic := range nics {
-		if nic.Network == NetworkName(record.Project) && built.Kind != KindAdopted {
-			nic.Network = ""
+		described := PortraitNIC{MAC: nic.MAC, Network: nic.Network, Bridge: nic.Bridge, IP: nic.IP, Subnet: nic.Subnet}
+		if name, ours := declaredName(record.Project, nic.Network); ours && built.Kind != KindAdopted {
+			described.Network, described.Joins = "", name
 		} else if nic.Network == "" && nic.Bridge == "" {
 			continue
 		}
-		p.NICs = append(p.NICs, PortraitNIC{nic.MAC, nic.Network, nic.Bridge, nic.IP, nic.Subnet})
+		if nic.IP6.IsValid() {
+			described.IPv6 = netip.PrefixFrom(nic.IP6, nic.Subnet6.Bits())
+		}
+		p.NICs = append(p.NICs, described)
+	}
+	for _, network := range networks {
+		p.addNetwork(network)
 	}
 	for _, disk := range OwnDisks(definition) {
 		described := PortraitDisk{Use: UseExtra, Name: disk.Target.Dev, Target: disk.Target.Dev, Serial: disk.Serial, Keep: true}
@@ -130,6 +161,9 @@ func PortraitOf(definition *libvirtxml.Domain, network *libvirtxml.Network) (*Po
 			described.Use, described.Name, described.Keep = UseData, name, false
 		} else if root := DiskOf(definition, record.Root()); root != nil && root.Target.Dev == disk.Target.Dev {
 			described.Use, described.Name, described.Keep = UseRoot, "", false
+		}
+		if described.Use != UseExtra && disk.Target.Bus != string(spec.BusVirtio) {
+			described.Bus, described.WWN = spec.Bus(disk.Target.Bus), wwnOf(disk)
 		}
 		p.Disks = append(p.Disks, described)
 	}
@@ -155,7 +189,7 @@ func isOwnDisk(d libvirtxml.DomainDisk) bool {
 func notCarried(definition *libvirtxml.Domain, record Record) (left []string) {
 	devices := definition.Devices
 	for _, disk := range devices.Disks {
-		if path := DiskPath(disk); !isOwnDisk(disk) && path != "" && (!managed(disk.Alias) || aliasName(disk.Alias) == installerAlias) {
+		if path := DiskPath(disk); !isOwnDisk(disk) && path != "" && (!managed(disk.Alias) || disk.Device == "cdrom") {
 			left = append(left, "the read-only or shared disk "+path)
 		}
 	}
@@ -207,7 +241,8 @@ func (p *Portrait) Check() error {
 		return errors.New("its architecture or its firmware is not known")
 	}
 	for _, nic := range p.NICs {
-		if mac, err := net.ParseMAC(nic.MAC); err != nil || mac.String() != nic.MAC || nic.IP.Is6() {
+		if mac, err := net.ParseMAC(nic.MAC); err != nil || mac.String() != nic.MAC || nic.IP.Is6() ||
+			nic.IPv6.IsValid() && (nic.IPv6.Bits() != 64 || !nic.IPv6.Addr().Is6() || !nic.IPv6.Addr().IsGlobalUnicast()) {
 			return errors.New("a NIC's address is not valid")
 		}
 	}
@@ -226,40 +261,4 @@ func (p *Portrait) Check() error {
 		return errors.New("it has no root disk")
 	}
 	return nil
-}
-
-// NetworkSpecOf reads a project's own network back, less the entries of its machines.
-func NetworkSpecOf(network *libvirtxml.Network, machines []Record) spec.Network {
-	read := spec.Network{Mode: spec.ModeIsolated, CIDR: SubnetOf(network)}
-	if network.Forward != nil {
-		read.Mode = cmp.Or(spec.NetworkMode(network.Forward.Mode), spec.ModeNAT)
-	}
-	if network.Domain != nil {
-		read.Domain = network.Domain.Name
-	}
-	add := func(name, address string) {
-		if ip, err := netip.ParseAddr(address); err == nil {
-			read.DNS.Records = append(read.DNS.Records, spec.Record{Name: name + ".", IP: ip})
-		}
-	}
-	entries := EntriesOf(network)
-	for _, record := range machines {
-		entries = WithoutMachine(entries, record)
-	}
-	for _, entry := range slices.DeleteFunc(entries, func(e Entry) bool { return e.MAC != "" }) {
-		for name := range strings.FieldsSeq(entry.Names) {
-			add(name, entry.IP)
-		}
-	}
-	for _, option := range cmp.Or(network.DnsmasqOptions, new(libvirtxml.NetworkDnsmasqOptions)).Option {
-		if zone, address, wild := strings.Cut(strings.TrimPrefix(option.Value, "address=/"), "/"); wild {
-			add("*."+zone, address)
-		}
-	}
-	for _, forwarder := range cmp.Or(network.DNS, new(libvirtxml.NetworkDNS)).Forwarders {
-		if ip, err := netip.ParseAddr(forwarder.Addr); err == nil {
-			read.DNS.Forwarders = append(read.DNS.Forwarders, ip)
-		}
-	}
-	return read
 }

@@ -39,6 +39,17 @@ func (e Endpoint) Collides(other Endpoint) bool {
 	return asked(e).Collides(asked(other))
 }
 
+// Endpoints are where the host listens for the machine: its ports, and its BMC.
+func (r Record) Endpoints() (endpoints []Endpoint) {
+	for _, port := range r.Ports {
+		endpoints = append(endpoints, port.Endpoint)
+	}
+	if r.BMC != nil {
+		endpoints = append(endpoints, r.BMC.Endpoint())
+	}
+	return endpoints
+}
+
 // PortsText lists ports for a plan.
 func PortsText(ports []Port) string {
 	texts := make([]string, len(ports))
@@ -48,12 +59,21 @@ func PortsText(ports []Port) string {
 	return strings.Join(texts, ", ")
 }
 
+// listenAddress takes a zero address for the gateway.
+func (n *projectNetwork) listenAddress(asked netip.Addr) (netip.Addr, error) {
+	address := cmp.Or(asked, n.gateway, n.gateway6())
+	if !address.IsValid() {
+		return address, fmt.Errorf("network %s has no address on the host, so it has no gateway to listen on: write one of the host's addresses", n.name)
+	}
+	return address, nil
+}
+
 // portsOf puts them in an order that does not depend on the manifest's.
 func (n *projectNetwork) portsOf(group *spec.Workspace) (ports []Port, err error) {
 	for _, port := range group.Ports {
-		address := cmp.Or(port.Address, n.gateway)
-		if !address.IsValid() {
-			return nil, fmt.Errorf("ports: network %s has no address on the host, so it has no gateway to listen on: write one of the host's addresses", n.name)
+		address, err := n.listenAddress(port.Address)
+		if err != nil {
+			return nil, fmt.Errorf("ports: %w", err)
 		}
 		ports = append(ports, Port{Endpoint{port.Protocol, netip.AddrPortFrom(address, port.Host)}, port.Guest})
 	}
@@ -63,9 +83,15 @@ func (n *projectNetwork) portsOf(group *spec.Workspace) (ports []Port, err error
 	return ports, nil
 }
 
-// gatewayPorts are those that a manifest opens for its own guests.
-func gatewayPorts(manifest *spec.Manifest) (numbers []uint16) {
+// gatewayPorts are those that a manifest opens for the guests on one of its networks.
+func gatewayPorts(manifest *spec.Manifest, network string) (numbers []uint16) {
 	for _, group := range manifest.Workspaces {
+		if spec.HomeOf(&group) != network {
+			continue
+		}
+		if group.BMC != nil && !group.BMC.Address.IsValid() {
+			numbers = append(numbers, group.BMC.Port)
+		}
 		for _, port := range group.Ports {
 			if !port.Address.IsValid() {
 				numbers = append(numbers, port.Host)
@@ -88,10 +114,11 @@ func ProxyPortsOf(d *libvirtxml.Domain) PortRange {
 }
 
 // fenceFor adds the exceptions that ports take: for the guest's answers, and for the project's ports on the gateway.
-func (n *projectNetwork) fenceFor(record Record, fence Fence) Fence {
-	fence.Allowed = slices.Clone(fence.Allowed)
+func (n *projectNetwork) fenceFor(record Record, general Fence) fence {
+	own := fence{general, slices.Clone(general.Allowed[n.Name])}
+	gateway := cmp.Or(n.gateway, n.gateway6())
 	allow := func(ports PortRange) {
-		fence.Allowed = append(fence.Allowed, spec.Allowance{Subnet: netip.PrefixFrom(n.gateway, 32), FirstPort: ports.First, LastPort: ports.Last})
+		own.exceptions = append(own.exceptions, spec.Allowance{Subnet: netip.PrefixFrom(gateway, gateway.BitLen()), FirstPort: ports.First, LastPort: ports.Last})
 	}
 	if len(record.Ports) > 0 {
 		allow(proxyPorts)
@@ -99,7 +126,7 @@ func (n *projectNetwork) fenceFor(record Record, fence Fence) Fence {
 	for _, number := range n.gatewayPorts {
 		allow(PortRange{number, number})
 	}
-	return fence
+	return own
 }
 
 // `virtspace serve` tells of itself and its open ports by the names of abstract sockets, which end with its process.
@@ -108,6 +135,8 @@ const (
 	SessionServeSocket = "@virtspace-session-serve-"
 	AutostartSocket    = "@virtspace-autostart"
 	PortSocketPrefix   = "@virtspace-port/"
+	// BMCs stands in a port's name for the project, since one port serves the BMCs of all.
+	BMCs = "_bmc"
 )
 
 // PortSocket is the name for one open port. Without a project, it is how that of any project starts.

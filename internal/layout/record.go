@@ -17,7 +17,7 @@ import (
 const (
 	// RecordVersion is the format of the metadata that this release writes.
 	RecordVersion = 1
-	// NewestRecordVersion is that of a record with an Identity, which a release that knows only the first would misread.
+	// NewestRecordVersion is that of a record which a release that knows only the first would misread.
 	NewestRecordVersion = 2
 )
 
@@ -88,6 +88,12 @@ type Record struct {
 	// DomainXML is the hash of `domain_xml:`.
 	DomainXML string `xml:"domain-xml,omitempty"`
 
+	Role string `xml:"role,omitempty"`
+	// Boot is empty for the default. BootMAC is set if the machine may boot from the network.
+	Boot    []spec.BootDevice `xml:"boot"`
+	BootMAC string            `xml:"boot-mac,omitempty"`
+	BMC     *BMC              `xml:"bmc"`
+
 	// Stopped is `running: false`.
 	Stopped bool `xml:"stopped,attr,omitempty"`
 	// Identity is nil for a machine that still has the names and the id that it was made with.
@@ -98,8 +104,10 @@ type Record struct {
 
 // Built is the part of a record that only a rebuild changes.
 type Built struct {
-	Kind       Kind          `xml:"kind,attr"`
-	Agent      bool          `xml:"agent,attr"`
+	Kind  Kind `xml:"kind,attr"`
+	Agent bool `xml:"agent,attr"`
+	// AgentWires says that its agent knows protocol.Card.
+	AgentWires bool          `xml:"agent-wires,attr,omitempty"`
 	Arch       spec.Arch     `xml:"arch,attr"`
 	Firmware   spec.Firmware `xml:"firmware,attr"`
 	SecureBoot bool          `xml:"secure-boot,attr,omitempty"`
@@ -130,6 +138,40 @@ type NIC struct {
 	// Subnet is set when virtspace reserves IP in that network's DHCP.
 	Subnet netip.Prefix `xml:"subnet,attr"`
 	MTU    int          `xml:"mtu,attr,omitempty"`
+	// IP6 and Subnet6 are zero unless virtspace gives it an IPv6 address.
+	IP6     netip.Addr   `xml:"-"`
+	Subnet6 netip.Prefix `xml:"-"`
+	// LinkMTU is that of its network.
+	LinkMTU int `xml:"link-mtu,attr,omitempty"`
+	// FormerMACs are separated by spaces, oldest first. Its guest's files may still name them.
+	FormerMACs string `xml:"former-macs,attr,omitempty"`
+}
+
+// storedNIC leaves the IPv6 address out where there is none, so that a record without one stays as it always was.
+type storedNIC struct {
+	plainNIC
+	IPv6 *netip.Prefix `xml:"ip6,attr,omitempty"`
+}
+
+type plainNIC NIC
+
+// MarshalXML implements xml.Marshaler.
+func (n NIC) MarshalXML(encoder *xml.Encoder, start xml.StartElement) error {
+	stored := storedNIC{plainNIC: plainNIC(n)}
+	if n.IP6.IsValid() {
+		stored.IPv6 = new(netip.PrefixFrom(n.IP6, n.Subnet6.Bits()))
+	}
+	return encoder.EncodeElement(stored, start)
+}
+
+// UnmarshalXML implements xml.Unmarshaler.
+func (n *NIC) UnmarshalXML(decoder *xml.Decoder, start xml.StartElement) error {
+	var stored storedNIC
+	err := decoder.DecodeElement(&stored, &start)
+	if *n = NIC(stored.plainNIC); stored.IPv6 != nil {
+		n.IP6, n.Subnet6 = stored.IPv6.Addr(), stored.IPv6.Masked()
+	}
+	return err
 }
 
 // IdleStop is how long the machine runs on unused; zero is for ever.
@@ -158,10 +200,17 @@ func (r Record) Root() Volume { return r.Volume(RoleRoot, "", FormatQCOW2) }
 
 // Element returns the record as an element of <metadata>.
 func (r Record) Element() string {
-	if r.Identity != nil {
+	if r.outgrowsFirstFormat() {
 		r.Version = max(r.Version, NewestRecordVersion)
 	}
 	return marshal(r)
+}
+
+func (r Record) outgrowsFirstFormat() bool {
+	return r.Identity != nil || r.decidesBoot() || slices.ContainsFunc(r.NICs, func(nic NIC) bool {
+		name, ours := declaredName(r.Project, nic.Network)
+		return ours && name != "" || nic.IP6.IsValid() || nic.LinkMTU != 0 || nic.FormerMACs != ""
+	})
 }
 
 // NewerRecordError is metadata that a later release wrote.

@@ -49,7 +49,7 @@ func TestWhatIsNotOursHasNoRecord(t *testing.T) {
 
 func TestNewerMetadataIsRefused(t *testing.T) {
 	domain := storedDomain(t, `version="1"`, `version="3"`)
-	network := build(t, "workspaces: {dev: {}}", emptyHost()).Network
+	network := build(t, "workspaces: {dev: {}}", emptyHost()).Networks[0]
 	network.Metadata.XML = strings.Replace(network.Metadata.XML, `version="1"`, `version="2"`, 1)
 	_, recordErr := layout.RecordOf(domain)
 	_, keysErr := layout.HostKeysOf(domain)
@@ -62,7 +62,7 @@ func TestNewerMetadataIsRefused(t *testing.T) {
 }
 
 func TestANetworkIsOwnedOnlyUnderItsOwnName(t *testing.T) {
-	network := build(t, "workspaces: {dev: {}}", emptyHost()).Network
+	network := build(t, "workspaces: {dev: {}}", emptyHost()).Networks[0]
 	for name, want := range map[string]string{"virtspace-lab": "lab", "virtspace-copy": ""} {
 		network.Name = name
 		if got, err := layout.NetworkOwner(network); got != want || err != nil {

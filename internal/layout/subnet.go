@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"strconv"
 
 	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/spec"
 )
 
 // subnetPools are where subnets are chosen, in ranges that LANs, container
@@ -45,18 +48,23 @@ func claimsBeside(name string, networks []*libvirtxml.Network, links []netip.Pre
 	return claims
 }
 
-func conflict(subnet netip.Prefix, claims []claim) error {
+// conflict names the network by its key in the manifest.
+func conflict(subnet netip.Prefix, claims []claim, key string) error {
 	at := slices.IndexFunc(claims, func(c claim) bool { return c.subnet.Overlaps(subnet) })
 	if at < 0 {
 		return nil
 	}
-	return fmt.Errorf("subnet %s overlaps %s, which belongs to %s: change network.cidr, or leave it out to have a free one chosen",
-		subnet, claims[at].subnet, claims[at].holder)
+	fix := "change " + key + ".cidr, or leave it out to have a free one chosen"
+	if subnet.Addr().Is6() {
+		fix = "give " + key + ".cidr6 another subnet"
+	}
+	return fmt.Errorf("subnet %s overlaps %s, which belongs to %s: %s", subnet, claims[at].subnet, claims[at].holder, fix)
 }
 
 // SubnetConflict reports whether another of the networks, or of the host's links, overlaps this one.
 func SubnetConflict(network *libvirtxml.Network, networks []*libvirtxml.Network, links []netip.Prefix) error {
-	return conflict(SubnetOf(network), claimsBeside(network.Name, networks, links))
+	claims, key := claimsBeside(network.Name, networks, links), spec.Network{Name: DeclaredAs(network)}.Key()
+	return cmp.Or(conflict(SubnetOf(network), claims, key), conflict(Gateway6Of(network).Masked(), claims, key))
 }
 
 // chooseSubnet tries subnets in an order that depends on the project alone, so
@@ -72,7 +80,7 @@ func chooseSubnet(project string, machines int, claims []claim) (netip.Prefix, e
 		first, step := number("subnet", project), number("step", project)|1
 		for i := range count {
 			subnet := netip.PrefixFrom(offset(pool.Addr(), (first+i*step)%count<<(32-bits)), bits)
-			if conflict(subnet, claims) == nil {
+			if conflict(subnet, claims, "") == nil {
 				return subnet, nil
 			}
 		}
@@ -81,12 +89,14 @@ func chooseSubnet(project string, machines int, claims []claim) (netip.Prefix, e
 }
 
 func offset(address netip.Addr, by uint32) netip.Addr {
-	bytes := address.As4()
-	binary.BigEndian.PutUint32(bytes[:], binary.BigEndian.Uint32(bytes[:])+by)
-	return netip.AddrFrom4(bytes)
+	bytes := address.AsSlice()
+	last := bytes[len(bytes)-4:]
+	binary.BigEndian.PutUint32(last, binary.BigEndian.Uint32(last)+by)
+	moved, _ := netip.AddrFromSlice(bytes)
+	return moved
 }
 
-// addressOf returns the host's IPv4 address on a network, with the prefix length.
+// addressOf returns the host's address on a network, with the prefix length.
 func addressOf(ip libvirtxml.NetworkIP) (netip.Prefix, bool) {
 	bits := int(ip.Prefix)
 	if mask := net.ParseIP(ip.Netmask).To4(); mask != nil {
@@ -95,13 +105,22 @@ func addressOf(ip libvirtxml.NetworkIP) (netip.Prefix, bool) {
 		bits, _ = parsed.DefaultMask().Size()
 	}
 	address, err := netip.ParsePrefix(ip.Address + "/" + strconv.Itoa(bits))
-	return address, err == nil && address.Addr().Is4()
+	return address, err == nil
 }
 
 // GatewayOf is the host's first IPv4 address on a network; it is zero if there is none.
 func GatewayOf(network *libvirtxml.Network) netip.Prefix {
+	return firstAddress(network, netip.Addr.Is4)
+}
+
+// Gateway6Of is the same for IPv6.
+func Gateway6Of(network *libvirtxml.Network) netip.Prefix {
+	return firstAddress(network, netip.Addr.Is6)
+}
+
+func firstAddress(network *libvirtxml.Network, inFamily func(netip.Addr) bool) netip.Prefix {
 	for _, ip := range network.IPs {
-		if address, ok := addressOf(ip); ok {
+		if address, ok := addressOf(ip); ok && inFamily(address.Addr()) {
 			return address
 		}
 	}

@@ -32,6 +32,8 @@ const (
 	RoleName Role = "name"
 	// RoleTaken is an empty volume that the one job makes which gets a standby VM.
 	RoleTaken Role = "taken"
+	// RoleMedia is an ISO that a BMC has fetched.
+	RoleMedia Role = "media"
 	RoleData  Role = "data"
 	RoleKept  Role = "kept"
 	// RoleKeepMarker makes the data disk of that name a kept one, since volumes cannot be renamed.
@@ -56,7 +58,7 @@ type VolumeName struct {
 }
 
 var (
-	ownedName  = regexp.MustCompile(`^vs1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console|owner|name|taken)|(data|kept|keep|called|scratch)-([a-z0-9-]+))\.(.+)$`)
+	ownedName  = regexp.MustCompile(`^vs1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console|owner|name|taken|media)|(data|kept|keep|called|scratch)-([a-z0-9-]+))\.(.+)$`)
 	sharedName = regexp.MustCompile(`^vs1\._\.(base|iso|tools|blank|image|warm|key|ref|claim)\.([a-z0-9_-]+)\.([a-z0-9_-]+)$`)
 	anyVersion = regexp.MustCompile(`^vs([0-9]{1,6})\.([a-z0-9_-]+)\.[^.]+\.[^.]+\.`)
 )

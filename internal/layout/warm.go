@@ -43,6 +43,7 @@ func (m *Machine) ColdReason() string {
 		{m.Spec.TPM, "clones would share the TPM's secrets"},
 		{slices.ContainsFunc(m.Data, func(disk Volume) bool { return disk.Keep }), "a clone's data disks are copies of the template's, which must never take a kept disk's place"},
 		{!m.onDHCP(), "a clone gets its addresses from DHCP, and this one has a static address or a VLAN"},
+		{m.Record.decidesBoot(), "a clone does not boot, so `boot` and `bmc` would have no say"},
 		{len(m.Carried) > 0, "a template does not carry what was added by hand"},
 		{m.Spec.DomainXML != "", "what domain_xml adds may not be shared"},
 	} {
@@ -58,7 +59,7 @@ func (m *Machine) onDHCP() bool {
 	if m.NetworkConfig != nil && json.Unmarshal(m.NetworkConfig, &config) != nil {
 		return false
 	}
-	return len(config.VLANs) == 0 && !slices.ContainsFunc(slices.Collect(maps.Values(config.Ethernets)), func(link protocol.Link) bool { return !link.DHCP })
+	return len(config.VLANs) == 0 && !slices.ContainsFunc(slices.Collect(maps.Values(config.Ethernets)), func(link protocol.Link) bool { return !link.DHCP && !link.DHCP6 })
 }
 
 // TemplateData is the extension of a template's copy of the data disk at that place.
@@ -79,7 +80,7 @@ func (m *Machine) guestsSetup() string {
 	}
 	if len(m.Spec.NICs) > 1 { // a clone waits for each card that had an address
 		for _, nic := range m.Spec.NICs {
-			setup += fmt.Sprintf(" %q %q", nic.Network, nic.Bridge)
+			setup += fmt.Sprintf(" %q %q", nic.Network+nic.Joins, nic.Bridge)
 		}
 	}
 	for _, disk := range m.Data {

@@ -159,8 +159,8 @@ func TestLeases(t *testing.T) {
 	facts.Now = time.Date(2030, 1, 2, 3, 4, 5, 600, time.UTC)
 	built := build(t, "workspaces: {leased: {ttl: 1h}, plain: {}}", facts)
 	leased, plain, want := built.Machines[0].Domain, built.Machines[1].Domain, time.Date(2030, 1, 2, 4, 4, 6, 0, time.UTC)
-	if !layout.LeaseOf(leased).Equal(want) || !layout.NetworkLeaseOf(built.Network).Equal(want) {
-		t.Errorf("got %s and %s, want %s", layout.LeaseOf(leased), layout.NetworkLeaseOf(built.Network), want)
+	if !layout.LeaseOf(leased).Equal(want) || !layout.NetworkLeaseOf(built.Networks[0]).Equal(want) {
+		t.Errorf("got %s and %s, want %s", layout.LeaseOf(leased), layout.NetworkLeaseOf(built.Networks[0]), want)
 	}
 	const stored = `<lease xmlns="https://virtspace.dev/xmlns/lease" version="1" expires="2030-01-02T04:04:06Z"></lease>`
 	if !strings.Contains(leased.Metadata.XML, stored) {

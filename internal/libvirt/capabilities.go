@@ -135,12 +135,18 @@ func (n *Node) Version(ctx context.Context) (version string, err error) {
 }
 
 // EnforcesReadOnlyShares reports a libvirt that passes a share's <readonly/> on to virtiofsd. Older ones refuse it.
-func (n *Node) EnforcesReadOnlyShares(ctx context.Context) (enforces bool, err error) {
-	const first = 11_000_000
+func (n *Node) EnforcesReadOnlyShares(ctx context.Context) (bool, error) {
+	return n.atLeast(ctx, 11_000_000)
+}
+
+// HasNVMeDisks reports a libvirt that can emulate them.
+func (n *Node) HasNVMeDisks(ctx context.Context) (bool, error) { return n.atLeast(ctx, 11_005_000) }
+
+func (n *Node) atLeast(ctx context.Context, first uint64) (is bool, err error) {
 	err = n.host.call(ctx, "read libvirt's version", func(l *rpc.Libvirt) error {
 		version, err := l.ConnectGetLibVersion()
-		enforces = version >= first
+		is = version >= first
 		return err
 	})
-	return enforces, err
+	return is, err
 }

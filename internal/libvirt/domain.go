@@ -230,8 +230,19 @@ func (d *Domains) UpdateNIC(ctx context.Context, id string, nic libvirtxml.Domai
 	if err != nil {
 		return err
 	}
-	return d.host.call(ctx, "change the NIC's filter", func(l *rpc.Libvirt) error {
+	return d.host.call(ctx, "change the NIC", func(l *rpc.Libvirt) error {
 		return l.DomainUpdateDeviceFlags(domainRef(id), text, rpc.DomainDeviceModifyLive)
+	})
+}
+
+// ChangeMedia puts another medium in a drive of a running domain, or none. It overrules a guest that has locked the tray.
+func (d *Domains) ChangeMedia(ctx context.Context, id string, drive libvirtxml.DomainDisk) error {
+	text, err := drive.Marshal()
+	if err != nil {
+		return err
+	}
+	return d.host.call(ctx, "change the medium", func(l *rpc.Libvirt) error {
+		return l.DomainUpdateDeviceFlags(domainRef(id), text, rpc.DomainDeviceModifyLive|rpc.DomainDeviceModifyForce)
 	})
 }
 

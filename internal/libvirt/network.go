@@ -1,8 +1,10 @@
 package libvirt
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"time"
 
 	rpc "github.com/digitalocean/go-libvirt"
@@ -146,14 +148,9 @@ type EntryUpdate struct {
 // UpdatesLeakRules reports a libvirt that forgets how to remove a running network's
 // nftables rules with each update, but for one of that network's live reservations.
 // Those rules then stay until the host boots. The API does not tell whether libvirt uses nftables.
-func (n *Networks) UpdatesLeakRules(ctx context.Context) (leak bool, err error) {
+func (n *Networks) UpdatesLeakRules(ctx context.Context) (bool, error) {
 	const firstWithNFTables = 10_004_000
-	err = n.host.call(ctx, "read libvirt's version", func(l *rpc.Libvirt) error {
-		version, err := l.ConnectGetLibVersion()
-		leak = version >= firstWithNFTables
-		return err
-	})
-	return leak, err
+	return n.host.Node.atLeast(ctx, firstWithNFTables)
 }
 
 // Update changes one entry and leaves the rest of the network alone.
@@ -177,7 +174,15 @@ func (n *Networks) Update(ctx context.Context, name string, update EntryUpdate) 
 		return err
 	}
 	return n.onNetwork(ctx, "update", name, func(l *rpc.Libvirt, ref rpc.Network) error {
-		return l.NetworkUpdateCompat(ref, command, section, -1, text, flags)
+		parent := -1 // libvirt then takes the <ip> for IPv4
+		if update.DHCP != nil && update.DHCP.ID != "" {
+			network, err := readNetwork(l, ref)
+			if err != nil {
+				return err
+			}
+			parent = slices.IndexFunc(cmp.Or(network.Live, network.Config).IPs, func(ip libvirtxml.NetworkIP) bool { return ip.Family == "ipv6" })
+		}
+		return l.NetworkUpdateCompat(ref, command, section, int32(parent), text, flags)
 	})
 }
 

@@ -141,11 +141,21 @@ func (p *Power) PressButton(ctx context.Context, id string) error {
 	})
 }
 
+// Reboot asks a guest to shut down, and has it boot again once it has. It does not wait.
+func (p *Power) Reboot(ctx context.Context, id string) error {
+	return p.host.call(ctx, "reboot the domain", func(l *rpc.Libvirt) error { return l.DomainReboot(domainRef(id), rpc.DomainRebootAcpiPowerBtn) })
+}
+
 // Cut ends a domain at once. One that is not running is left as it is.
 func (p *Power) Cut(ctx context.Context, id string) error {
 	return IgnoreNotFound(p.host.call(ctx, "power the domain off", func(l *rpc.Libvirt) error {
 		return unlessInactive(l.DomainDestroy(domainRef(id)))
 	}))
+}
+
+// Interrupt sends a running guest a non-maskable interrupt.
+func (p *Power) Interrupt(ctx context.Context, id string) error {
+	return p.host.call(ctx, "send an NMI", func(l *rpc.Libvirt) error { return l.DomainInjectNmi(domainRef(id), 0) })
 }
 
 // Pause stops a domain's CPUs, if it runs.

@@ -17,7 +17,9 @@ import (
 // Access is what OpenSSH needs to log in to a workspace.
 type Access struct {
 	Name, Group, Domain string
-	User, Address       string
+	// Role may be empty.
+	Role          string
+	User, Address string
 	// The files are in the client's state folder.
 	IdentityFile, KnownHostsFile string
 	// ECDSAIdentityFile is a second key to offer, for guests in FIPS mode. It is empty if it could not be made.
@@ -52,7 +54,7 @@ func Prepare(ctx context.Context, c *connection.Conn, project state.Project, nam
 			return nil
 		}
 		access := Access{
-			Name: m.Name, Group: m.Group, Domain: layout.DomainName(m.Project, m.Name), User: m.User, Address: address.String(),
+			Name: m.Name, Group: m.Group, Role: m.Role, Domain: layout.DomainName(m.Project, m.Name), User: m.User, Address: address.String(),
 			IdentityFile: identity.Path, ECDSAIdentityFile: identity.ECDSA.Path, ProxyCommand: c.Host.Guests.ProxyCommand(), UsersKeys: mayLackAgent(m),
 		}
 		if from := layout.LoginPortsOf(m.Current()); from.First != 0 {

@@ -29,7 +29,7 @@ func Create(ctx context.Context, host *libvirt.Host, network *libvirtxml.Network
 	conflict := layout.SubnetConflict(network, (&state.Survey{Networks: networks}).NetworkDefinitions(), nil)
 	if conflict == nil {
 		if err = host.Networks.Start(ctx, network.Name); errors.Is(err, libvirt.ErrSubnetInUse) {
-			conflict = fmt.Errorf("subnet %s is in use on the host: change network.cidr, or leave it out to have a free one chosen: %w", layout.SubnetOf(network), err)
+			conflict = fmt.Errorf("subnet %s is in use on the host: change network.cidr, or leave it out to have a free one chosen: %w", layout.SubnetsText(network), err)
 		}
 	}
 	if conflict != nil {

@@ -62,13 +62,19 @@ func setRegisteredOn(ctx context.Context, host *libvirt.Host, name string, ours 
 	return updateEntries(ctx, host, name, config, live)
 }
 
-// RequireEntries refuses to start a guest that the project's running network would
+// RequireEntries refuses to start a guest that one of the project's running networks would
 // give no address, as after an `up` that was cut short.
 func RequireEntries(ctx context.Context, host *libvirt.Host, project state.Project, machines []*state.Machine) error {
-	network, err := host.Networks.Named(ctx, layout.NetworkName(project.Name))
-	if err != nil || network.Live == nil {
-		return libvirt.IgnoreNotFound(err)
+	all, err := host.Networks.List(ctx)
+	for _, network := range (&state.Survey{Networks: all}).OwnNetworks(project.Name) {
+		if network.Live != nil {
+			err = cmp.Or(err, requireEntriesOn(network, machines))
+		}
 	}
+	return err
+}
+
+func requireEntriesOn(network *libvirt.Network, machines []*state.Machine) error {
 	macsOf := func(network *libvirtxml.Network) map[string]bool {
 		macs := map[string]bool{}
 		for _, entry := range layout.EntriesOf(network) {
@@ -90,7 +96,7 @@ func EditLive(ctx context.Context, host *libvirt.Host, name string, edits []layo
 	return updateEntries(ctx, host, name, nil, edits)
 }
 
-// Withdraw takes machines' entries out of the project's own network.
+// Withdraw takes machines' entries out of one of the project's own networks.
 func Withdraw(ctx context.Context, host *libvirt.Host, name string, records []layout.Record) error {
 	network, err := host.Networks.Named(ctx, name)
 	if err != nil {
@@ -123,7 +129,7 @@ func Withdraw(ctx context.Context, host *libvirt.Host, name string, records []la
 	return EditLive(ctx, host, name, layout.EntryEdits(layout.EntriesOf(network.Live), want))
 }
 
-// Register adds entries to the network in `use:`. Where an update of a DNS host
+// Register adds entries to networks in `use:`. Where an update of a DNS host
 // would leak firewall rules, it leaves a machine's name to its reservation.
 func Register(ctx context.Context, host *libvirt.Host, entries []layout.Entry, manifest *spec.Manifest) error {
 	if len(entries) == 0 {
@@ -134,11 +140,16 @@ func Register(ctx context.Context, host *libvirt.Host, entries []layout.Entry, m
 		return err
 	}
 	if leaks {
-		network, err := host.Networks.Named(ctx, entries[0].Network)
+		all, err := host.Networks.List(ctx)
 		if err != nil {
-			return libvirt.IgnoreNotFound(err)
+			return err
 		}
-		entries = layout.WithoutLeasedNames(cmp.Or(network.Live, network.Config), entries, manifest)
+		var needed []layout.Entry
+		for _, network := range all {
+			on := slices.DeleteFunc(slices.Clone(entries), func(e layout.Entry) bool { return e.Network != network.Config.Name })
+			needed = append(needed, layout.WithoutLeasedNames(cmp.Or(network.Live, network.Config), on, manifest)...)
+		}
+		entries = needed
 	}
 	return setRegistered(ctx, host, entries, true)
 }

@@ -33,8 +33,8 @@ func SetMode(ctx context.Context, host *libvirt.Host, project state.Project, mod
 		if err := s.RequireNativeProject(project.Name); err != nil {
 			return err
 		}
-		network := s.OwnNetwork(project.Name)
-		if running = runningOn(s, name); network == nil || len(running) > 0 {
+		network := s.Network(name)
+		if running = runningOn(s, name); !slices.Contains(s.OwnNetworks(project.Name), network) || len(running) > 0 {
 			return nil
 		}
 		return switchMode(ctx, host, network, mode)
@@ -45,9 +45,7 @@ func SetMode(ctx context.Context, host *libvirt.Host, project state.Project, mod
 func switchMode(ctx context.Context, host *libvirt.Host, network *libvirt.Network, mode spec.NetworkMode) error {
 	definition := *network.Config
 	if modeOf(&definition) != mode {
-		if definition.Forward = nil; mode != spec.ModeIsolated {
-			definition.Forward = &libvirtxml.NetworkForward{Mode: string(mode)}
-		}
+		definition.Forward = layout.ForwardFor(&definition, mode)
 		if err := host.Networks.Define(ctx, &definition); err != nil {
 			return err
 		}

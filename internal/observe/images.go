@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/virtspace/virtspace/internal/connection"
@@ -20,7 +21,7 @@ import (
 // readImages finds each entry's image, and the tools.
 func (p *Project) readImages(ctx context.Context, scope *plan.Scope, found *plan.Findings) error {
 	var problems []error
-	found.Images = map[string]plan.Image{}
+	found.Images, found.Installed = map[string]plan.Image{}, p.installed
 	first := map[*store.Source]string{}
 	for g := range scope.Manifest.Workspaces {
 		group := &scope.Manifest.Workspaces[g]
@@ -62,6 +63,15 @@ func (p *Project) readImage(ctx context.Context, scope *plan.Scope, group *spec.
 	src := p.sources[id]
 	if src == nil {
 		if src, err = store.Identify(ctx, p.conn, scope.Survey, id); err != nil {
+			renamed := group.DiscoveryISO != nil && slices.ContainsFunc(staying, func(m *state.Machine) bool {
+				return m.Build.Base != "" && m.Build.Image.Source != src.Image.Source
+			})
+			if renamed {
+				if askErr := p.readInstalled(ctx, scope, staying); askErr != nil {
+					return image, askErr
+				}
+				makes = makes || slices.ContainsFunc(staying, func(m *state.Machine) bool { return !p.installed[m.Name] })
+			}
 			if p.byGroup[group.Name] = src; makes || errors.Is(err, libvirt.ErrDisconnected) {
 				return image, err
 			}
@@ -72,6 +82,9 @@ func (p *Project) readImage(ctx context.Context, scope *plan.Scope, group *spec.
 	pool := scope.Survey.Pool(scope.Pool.Name)
 	p.byGroup[group.Name], src.HashKey = src, found.HashKeys[scope.Pool.Path]
 	src.LookUp(pool)
+	if err := p.readInstalled(ctx, scope, scope.OnOtherISO(group, src.Image, found)); err != nil {
+		return image, err
+	}
 	needed := scope.NeedsImage(group, src.Image, found)
 	differs := slices.ContainsFunc(staying, func(m *state.Machine) bool { return !found.BuiltFrom(m, src.Image) && m.Build.Base != "" })
 	if !src.Stored && src.Name.Key == "" && !src.Supplier.Remote() && (needed || differs) {
@@ -84,6 +97,13 @@ func (p *Project) readImage(ctx context.Context, scope *plan.Scope, group *spec.
 	}
 	unreferenced := src.Stored && src.File != nil && !src.RefIn(state.ContentsOf(pool)[src.Name.Content()])
 	return plan.Image{Image: src.Image, Stored: src.Stored, Unreferenced: unreferenced, Way: src.Supplier.Way()}, nil
+}
+
+// readInstalled asks anew for each plan, since an install may have ended meanwhile. None is undone, though.
+func (p *Project) readInstalled(ctx context.Context, scope *plan.Scope, workers []*state.Machine) error {
+	installed, err := Installed(ctx, p.conn.Host, scope.Survey, state.Filter(workers, func(m *state.Machine) bool { return !p.installed[m.Name] }))
+	maps.Copy(p.installed, installed)
+	return err
 }
 
 // Images returns the host's images with all their users, or none if choose would pick none:

@@ -21,16 +21,18 @@ import (
 )
 
 func (p *Project) readNetworks(ctx context.Context, scope *plan.Scope, found *plan.Findings) (err error) {
-	host, wanted := p.conn.Host, scope.Manifest.Network
+	host := p.conn.Host
 	if host.Local() {
-		var ownBridge string
-		if own := scope.Survey.OwnNetwork(scope.Name); own != nil && own.Config.Bridge != nil {
-			ownBridge = own.Config.Bridge.Name
+		var ownBridges []string
+		for _, own := range scope.Survey.OwnNetworks(scope.Name) {
+			if own.Config.Bridge != nil {
+				ownBridges = append(ownBridges, own.Config.Bridge.Name)
+			}
 		}
-		links, routed := state.LocalRoutes(ownBridge)
+		links, routed := state.LocalRoutes(ownBridges...)
 		found.Links, found.Avoid = links, slices.Concat(routed, found.Avoid)
 	}
-	if wanted.InternetOnly {
+	if filtered(scope.Manifest) {
 		if p.fence == nil {
 			if p.fence, err = p.readFence(ctx); err != nil {
 				return err
@@ -38,18 +40,24 @@ func (p *Project) readNetworks(ctx context.Context, scope *plan.Scope, found *pl
 		}
 		found.Fence = *p.fence
 	}
-	if used := scope.Survey.Network(wanted.Use); used != nil && used.Live != nil && wanted.Register {
-		leases, err := host.Networks.Leases(ctx, used.Config.Name)
-		if err != nil {
-			return err
-		}
-		found.Leases = map[netip.Addr]string{}
-		for _, lease := range leases {
-			found.Leases[lease.IP] = lease.MAC
+	found.Leases = map[netip.Addr]string{}
+	for _, wanted := range scope.Manifest.AllNetworks() {
+		if used := scope.Survey.Network(wanted.Use); used != nil && used.Live != nil && wanted.Register {
+			leases, err := host.Networks.Leases(ctx, used.Config.Name)
+			if err != nil {
+				return err
+			}
+			for _, lease := range leases {
+				found.Leases[lease.IP] = lease.MAC
+			}
 		}
 	}
 	found.LeakyUpdates, err = host.Networks.UpdatesLeakRules(ctx)
 	return err
+}
+
+func filtered(manifest *spec.Manifest) bool {
+	return slices.ContainsFunc(manifest.AllNetworks(), func(n spec.Network) bool { return n.InternetOnly })
 }
 
 // readFence finds what the egress filter must know of the host, and of the names in network.allow.
@@ -59,8 +67,8 @@ func (p *Project) readFence(ctx context.Context) (*layout.Fence, error) {
 	if err != nil {
 		return nil, p.errNoFence(fmt.Errorf("the host's own addresses cannot be read: %w\nfix: run virtspace on the host", err))
 	}
-	links, _ := state.ParseRoutes(tables[0], "")
-	fence := &layout.Fence{Host: slices.Concat(links, state.ParseLocalAddresses(tables[1]))}
+	links, _ := state.ParseRoutes(tables[0])
+	fence := &layout.Fence{Host: slices.Concat(links, state.ParseLocalAddresses(tables[1])), Allowed: map[string][]spec.Allowance{}}
 	// Only virtspace logs in to a job, and on the host itself it needs no help to choose its port.
 	if p.wish.Job == nil || !host.Local() {
 		setting, err := host.Pools.ReadFiles(ctx, "/proc/sys/net/bridge", "bridge-nf-call-iptables")
@@ -69,13 +77,24 @@ func (p *Project) readFence(ctx context.Context) (*layout.Fence, error) {
 		}
 		fence.Tracked = err == nil && strings.TrimSpace(setting[0]) == "1"
 	}
-	fence.Allowed, err = resolveNames(ctx, p.wish.Manifest.Network.Allow)
-	return fence, err
+	networks := p.wish.Manifest.AllNetworks()
+	if slices.ContainsFunc(networks, func(n spec.Network) bool { return n.InternetOnly && n.IPv6 }) {
+		if tables, err = host.Pools.ReadFiles(ctx, "/proc/net", "ipv6_route"); err != nil {
+			return nil, p.errNoFence(fmt.Errorf("the host's IPv6 addresses cannot be read: %w\nfix: turn IPv6 on there", err))
+		}
+		fence.Host = append(fence.Host, state.ParseLinks6(tables[0])...)
+	}
+	for _, network := range networks {
+		if fence.Allowed[network.Name], err = resolveNames(ctx, network); err != nil {
+			return nil, err
+		}
+	}
+	return fence, nil
 }
 
 // requireFilters refuses a fence that the host could not enforce.
 func (p *Project) requireFilters(ctx context.Context, scope *plan.Scope, _ *plan.Findings) error {
-	if !scope.Manifest.Network.InternetOnly {
+	if !filtered(scope.Manifest) {
 		return nil
 	}
 	err := p.conn.Host.Networks.RequireFilters(ctx)
@@ -85,19 +104,19 @@ func (p *Project) requireFilters(ctx context.Context, scope *plan.Scope, _ *plan
 	return err
 }
 
-func resolveNames(ctx context.Context, allowances []spec.Allowance) (resolved []spec.Allowance, err error) {
-	for _, allowed := range allowances {
+func resolveNames(ctx context.Context, network spec.Network) (resolved []spec.Allowance, err error) {
+	for _, allowed := range network.Allow {
 		if allowed.Name == "" {
 			resolved = append(resolved, allowed)
 			continue
 		}
-		addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip4", allowed.Name)
+		addresses, err := net.DefaultResolver.LookupNetIP(ctx, map[bool]string{false: "ip4", true: "ip"}[network.IPv6], allowed.Name)
 		if err != nil {
-			return nil, fmt.Errorf("network.allow: %w: correct the name, or give its address", err)
+			return nil, fmt.Errorf("%s.allow: %w: correct the name, or give its address", network.Key(), err)
 		}
 		slices.SortFunc(addresses, netip.Addr.Compare)
 		for _, address := range addresses {
-			allowed.Subnet = netip.PrefixFrom(address.Unmap(), 32)
+			allowed.Subnet = netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen())
 			resolved = append(resolved, allowed)
 		}
 	}
@@ -131,6 +150,9 @@ func assumedNetworks(manifest *spec.Manifest) (networks []*libvirt.Network) {
 		}
 	}
 	add(manifest.Network.Use, cmp.Or(used, usual))
+	for _, named := range manifest.Networks {
+		add(named.Use, cmp.Or(named.CIDR, usual))
+	}
 	for _, group := range manifest.Workspaces {
 		for _, nic := range group.NICs {
 			add(nic.Network, usual)

@@ -85,7 +85,7 @@ func (h *Host) Tunnel(ctx context.Context, address string) (net.Conn, error) {
 
 // ProxyCommand is the ssh_config value that does what Tunnel does.
 func (h *Host) ProxyCommand() string {
-	return "ssh -o PermitLocalCommand=no -W %h:%p " + strings.ReplaceAll(QuoteAll(h.options), "%", "%%")
+	return "ssh -o PermitLocalCommand=no -W '[%h]:%p' " + strings.ReplaceAll(QuoteAll(h.options), "%", "%%")
 }
 
 // ProxyThrough is the ssh_config value that runs a command on the host, with ssh_config's own % tokens in it.

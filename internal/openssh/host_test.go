@@ -46,7 +46,7 @@ func TestDestinations(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, got, _ := strings.Cut(host.ProxyCommand(), "%h:%p "); got != want {
+		if _, got, _ := strings.Cut(host.ProxyCommand(), "[%h]:%p' "); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

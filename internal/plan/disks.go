@@ -49,6 +49,7 @@ func (p *planner) planDisks(setup *Setup) error {
 	}
 	if !setup.Create || setup.Adopt {
 		p.planDroppedDisks(setup)
+		p.planDroppedMedia(setup)
 		setup.Drop = append(setup.Drop, p.outdatedMarkers(setup.NewVolumes)...)
 	}
 	return nil
@@ -59,6 +60,16 @@ func (p *planner) planDroppedAgent(setup *Setup) {
 	for _, volume := range p.Survey.VolumesOf(setup.Have.Record) {
 		if volume.Parsed.Role == layout.RoleSettings && setup.Want.Settings == nil && !slices.Contains(layout.PathsOf(setup.Have.Domain.Live), volume.Path) {
 			setup.Drop = append(setup.Drop, volume.Volume)
+		}
+	}
+}
+
+// planDroppedMedia deletes the virtual media of a machine that no longer has a BMC, once it has let go of them.
+func (p *planner) planDroppedMedia(setup *Setup) {
+	for _, volume := range p.Survey.VolumesOf(setup.Want.Record) {
+		if volume.Parsed.Role == layout.RoleMedia && (setup.Create || setup.Want.Record.BMC == nil && (p.Restart || !setup.Have.Active())) {
+			setup.Drop = append(setup.Drop, volume.Volume)
+			setup.change("virtual media", "inserted", "deleted")
 		}
 	}
 }

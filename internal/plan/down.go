@@ -10,6 +10,7 @@ import (
 	"github.com/agext/levenshtein"
 
 	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/state"
 	"github.com/virtspace/virtspace/spec"
 )
@@ -96,13 +97,17 @@ func (d Down) Plan(s *state.Survey, answers state.Answers) (*Work, error) {
 		d.noteWhatStays(w, r)
 	}
 	staying := state.Filter(all, func(m *state.Machine) bool { return !slices.Contains(leaving, m) })
-	own := s.OwnNetwork(d.Name)
-	if own != nil && len(staying) == 0 {
-		if other := otherOn(s, own.Config.Name, leaving); other != nil {
-			w.note(fmt.Sprintf("network %s stays, since domain %s is on it", own.Config.Name, other.Config.Name))
+	var own []*libvirt.Network
+	for _, network := range s.OwnNetworks(d.Name) {
+		name := network.Config.Name
+		if len(staying) > 0 {
+			own = append(own, network)
+		} else if other := otherOn(s, name, leaving); other != nil {
+			w.note(fmt.Sprintf("network %s stays, since domain %s is on it", name, other.Config.Name))
+			own = append(own, network)
 		} else {
-			w.show(Step{Resource: ResourceNetwork, Name: own.Config.Name, Action: ActionDelete})
-			leftovers, own = append(leftovers, DeleteNetwork{Name: own.Config.Name}), nil
+			w.show(Step{Resource: ResourceNetwork, Name: name, Action: ActionDelete})
+			leftovers = append(leftovers, DeleteNetwork{Name: name})
 		}
 	}
 	if w.Busy = len(w.Plan.Steps) > 0; w.Busy {
@@ -168,7 +173,7 @@ func (d Down) noteWhatStays(w *Work, r removal) {
 	for name := range r.survey.Owned {
 		known[name] = true
 	}
-	if !known[d.Name] && r.survey.OwnNetwork(d.Name) == nil {
+	if !known[d.Name] && len(r.survey.OwnNetworks(d.Name)) == 0 {
 		w.note(noSuchProject(d.Name, slices.Sorted(maps.Keys(known))))
 	}
 }

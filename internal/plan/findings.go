@@ -29,6 +29,8 @@ type Findings struct {
 	Unkeyed map[string]bool
 	// Images has the image of each entry under `workspaces:` that has a selected machine.
 	Images map[string]Image
+	// Installed has those of the discovery workers that are, among the ones for which another ISO is named.
+	Installed map[string]bool
 	// Tools is zero unless the scope NeedsTools for some entry.
 	Tools layout.SharedName
 
@@ -63,11 +65,20 @@ func (f Findings) BuiltFrom(m *state.Machine, image layout.Image) bool {
 	return m.Build.Image.SourceKey == key.Protect(image.SourceKey)
 }
 
-// NeedsImage reports that a machine of the entry is to be made, or has lost the base that this image would bring back.
+// OnOtherISO lists those of an entry's machines that stay, and have a discovery ISO from another source than image.
+func (s *Scope) OnOtherISO(group *spec.Workspace, image layout.Image, found Findings) []*state.Machine {
+	staying, _ := s.Members(group)
+	return state.Filter(staying, func(m *state.Machine) bool {
+		return group.DiscoveryISO != nil && m.Build.Kind.Installs() && m.Build.Base != "" && !found.BuiltFrom(m, image)
+	})
+}
+
+// NeedsImage reports that a machine of the entry is to be made, is to boot this ISO, or has lost the base that this image would bring back.
 func (s *Scope) NeedsImage(group *spec.Workspace, image layout.Image, found Findings) bool {
 	staying, makes := s.Members(group)
+	boots := slices.ContainsFunc(s.OnOtherISO(group, image, found), func(m *state.Machine) bool { return !found.Installed[m.Name] })
 	return s.TakesImage(group) &&
-		(makes || slices.ContainsFunc(staying, func(m *state.Machine) bool { return found.BuiltFrom(m, image) && s.Survey.Lacks(m.Build.Image.Path) }))
+		(makes || boots || slices.ContainsFunc(staying, func(m *state.Machine) bool { return found.BuiltFrom(m, image) && s.Survey.Lacks(m.Build.Image.Path) }))
 }
 
 // NeedsTools is NeedsImage for the agent.
@@ -85,7 +96,7 @@ func (s *Scope) Questions() state.Questions {
 	for g := range s.Manifest.Workspaces {
 		group := &s.Manifest.Workspaces[g]
 		for _, host := range group.Hosts {
-			sized[host.Name] = group.Disk != 0 || s.Makes(host.Name) || s.reuses()
+			sized[host.Name] = group.For(host).Disk != 0 || s.Makes(host.Name) || s.reuses()
 		}
 		staying, _ := s.Members(group)
 		for _, m := range staying {
@@ -146,7 +157,7 @@ func (s *Scope) Facts(found Findings) layout.Facts {
 		Networks: s.Survey.NetworkDefinitions(), Links: found.Links, Avoid: found.Avoid, Fence: found.Fence, Leases: found.Leases,
 		Records: map[string]layout.Record{}, Previous: map[string]*libvirtxml.Domain{}, Rebuilt: s.Rebuilt, Selected: s.Selected,
 		Definitions: map[string]*libvirtxml.Domain{}, Arrival: s.Arrival, Revived: map[string]bool{},
-		Images: map[string]layout.Image{}, Now: found.Now, Resolve: found.Resolve,
+		Images: map[string]layout.Image{}, Installed: found.Installed, Now: found.Now, Resolve: found.Resolve,
 		NewID: func(name string) string { return cmp.Or(s.adopted[name].Parsed.ID, found.NewID()) },
 	}
 	if s.Job != nil {
@@ -178,7 +189,7 @@ func (s *Scope) Facts(found Findings) layout.Facts {
 		}
 	}
 	if s.Arrival != nil {
-		facts.Records[s.Arrival.As] = s.Arrival.Addresses(layout.NetworkName(s.Name), s.Origin)
+		facts.Records[s.Arrival.As] = s.Arrival.Addresses(s.Name, s.Origin)
 	}
 	for _, volume := range s.Survey.DataDisks(s.Name) {
 		pool := layout.Pool{Name: volume.Pool, Path: s.Survey.Pool(volume.Pool).Path}

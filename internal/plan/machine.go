@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -42,6 +43,9 @@ type Setup struct {
 
 	changes []Change
 	asks    []string
+	// stopped says that it is not to run. urgent says that its restart cannot wait, and wave which turn that has.
+	stopped, urgent bool
+	wave            int
 }
 
 // Growth gives a disk a larger size.
@@ -65,7 +69,10 @@ func (p *planner) planMachines() error {
 	var problems []error
 	for _, want := range p.layout.Machines {
 		name := want.Record.Name
-		setup := &Setup{Want: want, Have: p.Have(name), Create: p.Makes(name)}
+		setup := &Setup{Want: want, Have: p.Have(name), Create: p.Makes(name), stopped: want.Spec.Stopped}
+		if !setup.Create && want.Record.BMC != nil && setup.Have.BMCHoldsPower() {
+			setup.stopped = !setup.Have.Active()
+		}
 		p.setups = append(p.setups, setup)
 		plan := p.planUpdate
 		if setup.Create {
@@ -119,7 +126,7 @@ func (p *planner) planCreate(setup *Setup) error {
 
 func (p *planner) planUpdate(setup *Setup) error {
 	have, want := setup.Have, setup.Want
-	setup.Restart = want.Spec.Stopped && have.Active()
+	setup.Restart = setup.stopped && have.Active()
 	for _, change := range want.Deferred {
 		setup.changes = append(setup.changes, Change{change, "--replace " + have.Name})
 	}
@@ -138,6 +145,10 @@ func (p *planner) planUpdate(setup *Setup) error {
 	handedOver := p.found.Served && have.StartsInOrder && want.Record.StartsInOrder
 	if setup.SetAutostart = have.Domain.Autostart != want.Spec.Autostart && !handedOver; setup.SetAutostart {
 		setup.changes = append(setup.changes, AutostartChange(want.Spec.Autostart))
+	}
+	// A live system has nothing to lose, and on the old ISO it reports to the old cluster.
+	if have.Build.Image.Path != want.Record.Build.Image.Path && want.Record.Build.Kind.Installs() && have.Active() {
+		setup.Restart, setup.urgent = true, true
 	}
 	if err := p.planDisks(setup); err != nil {
 		return err
@@ -263,7 +274,7 @@ func (p *planner) describe(setup *Setup) Step {
 		step.Action, step.Detail, step.Destroys = ActionReplace, Summarize(setup.Want), append(p.removal.lostWith(setup.Have), setup.Lost...)
 	case setup.Create:
 		step.Action, step.Detail = ActionCreate, Summarize(setup.Want)
-	case setup.Restart && setup.Want.Spec.Stopped:
+	case setup.Restart && setup.stopped:
 		step.Action, step.Restart = ActionStop, false
 	case len(setup.changes) == 0 && !setup.Restart:
 		step.Action, step.Detail = ActionStart, "it is "+string(setup.Have.Domain.State)
@@ -277,13 +288,21 @@ func Summarize(m *layout.Machine) string {
 		return fmt.Sprintf("adopted, %d vCPU, %s", m.Domain.VCPU.Value, layout.MemoryOf(m.Domain))
 	}
 	parts := []string{path.Base(m.Record.Build.Image.Source), fmt.Sprintf("%d vCPU", m.Spec.CPUs), m.Spec.Memory.String(), spec.Size(m.Root.Size).String() + " disk"}
+	if m.Spec.Blank {
+		parts[0] = "blank"
+	}
 	if m.Spec.Disk != 0 {
 		parts[3] = m.Spec.Disk.String() + " disk"
 	}
 	for _, nic := range m.Record.NICs {
-		if nic.IP.IsValid() {
-			parts = append(parts, nic.IP.String())
+		for _, address := range []netip.Addr{nic.IP, nic.IP6} {
+			if address.IsValid() {
+				parts = append(parts, address.String())
+			}
 		}
+	}
+	if bmc := m.Record.BMC; bmc != nil {
+		parts = append(parts, "BMC on "+bmc.String())
 	}
 	if ports := m.Record.Ports; len(ports) > 0 {
 		parts = append(parts, "ports "+layout.PortsText(ports))

@@ -53,12 +53,13 @@ type world struct {
 }
 
 func drawManifest(t *rapid.T) *spec.Manifest {
-	text := "workspaces:\n"
+	text := rapid.SampledFrom([]string{"", "", "network: {domain: other.test}\n"}).Draw(t, "network") + "networks: {back: {cidr6: auto}}\nworkspaces:\n"
 	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"db", "web"}), 1, 2, rapid.ID).Draw(t, "entries") {
 		text += " " + mayRename(t, name+":\n", "new-"+name+":\n  renamed_from: "+name+"\n")
 		text += fmt.Sprintf("  image: debian-13\n  cpus: %d\n", rapid.IntRange(1, 2).Draw(t, "cpus"))
 		text += rapid.SampledFrom([]string{"  autostart: false\n", "  autostart: true\n", "", "  running: false\n"}).Draw(t, "power")
 		text += rapid.SampledFrom([]string{"", "", "  disk: 30GiB\n", "  count: 2\n", "  agent: {startup_script: date}\n"}).Draw(t, "more")
+		text += rapid.SampledFrom([]string{"", "", "", "  nics: [{}, {network: back}]\n", "  bmc: true\n"}).Draw(t, "metal")
 		var disks []string
 		for _, disk := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"data", "logs"}), 0, 2, rapid.ID).Draw(t, "disks") {
 			disks = append(disks, fmt.Sprintf("{name: %s, size: %dGiB, keep: %t}", mayRename(t, disk, "new-"+disk+", renamed_from: "+disk),
@@ -244,7 +245,7 @@ func (w *world) down(t *rapid.T) {
 		return
 	}
 	s := w.survey()
-	if left, _ := s.MachinesOf(wish.Caller); len(left) > 0 || s.OwnNetwork(wish.Name) != nil {
+	if left, _ := s.MachinesOf(wish.Caller); len(left) > 0 || len(s.OwnNetworks(wish.Name)) > 0 {
 		t.Fatalf("down has left the network, or %s", state.NamesOf(left))
 	}
 	for _, volume := range s.Owned[wish.Name] {

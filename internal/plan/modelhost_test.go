@@ -224,6 +224,8 @@ func (h *modelHost) storageOp(op plan.Op) bool {
 		h.delete(op.Volumes()...)
 	case plan.Chore:
 		h.each(op.Ops)
+	case plan.Wave:
+		h.each(op)
 	default:
 		return false
 	}
@@ -257,8 +259,9 @@ func (h *modelHost) networkOp(op plan.Op) bool {
 	case plan.StartNetwork:
 		network := h.network(op.Name)
 		network.Live = cmp.Or(network.Live, network.Config)
-	case plan.StopNetwork:
-		h.unplug(op.Name)
+	case plan.RestartNetwork:
+		network := h.network(op.Network.Name)
+		network.Live = network.Config
 	case plan.DeleteNetwork:
 		h.unplug(op.Name)
 		delete(h.networks, op.Name)
@@ -441,7 +444,7 @@ func (h *modelHost) start(name string) {
 	domain.Live, domain.State = cmp.Or(domain.Live, domain.Config), libvirt.Running
 	for _, disk := range domain.Live.Devices.Disks {
 		volume := h.volumes[layout.DiskPath(disk)]
-		if volume == nil {
+		if volume == nil && disk.Source != nil {
 			h.t.Fatalf("%s starts without %s", name, layout.DiskPath(disk))
 		} else if disk.ReadOnly == nil {
 			volume.written = true

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -11,36 +10,49 @@ import (
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/state"
+	"github.com/virtspace/virtspace/spec"
 )
 
-// networkPlanner decides what is done to networks, once the machines are planned.
+// networkPlanner decides what is done to one of the project's own networks, once the machines are planned.
 type networkPlanner struct {
 	*planner
-	// have and want are the project's own network; either may be nil.
+	// Either of have and want may be nil.
 	have *libvirt.Network
 	want *libvirtxml.Network
 	// fresh marks a network that has yet to prove that its subnet is free.
 	fresh, define, restart, start, remove bool
 	// edits are for the running network's entries.
 	edits []layout.EntryEdit
-	// askedOfOthers says that the plan depends on which other domains are on the network.
-	askedOfOthers bool
-
-	// borrowed are others' networks to start; unregister and register are entries on such networks.
-	borrowed             []string
-	unregister, register []layout.Entry
 }
 
-func (n *networkPlanner) idle() bool {
-	return !n.fresh && !n.define && !n.restart && !n.start && !n.remove && len(n.edits)+len(n.borrowed)+len(n.unregister)+len(n.register) == 0
+func (n *networkPlanner) busy() bool {
+	return n.fresh || n.define || n.restart || n.start || n.remove || len(n.edits) > 0
+}
+
+func (p *planner) planNetworks() error {
+	p.borrowing = p.planBorrowed()
+	for _, want := range p.layout.Networks {
+		p.networks = append(p.networks, &networkPlanner{planner: p, have: p.Survey.Network(want.Name), want: want})
+	}
+	for _, have := range p.Survey.OwnNetworks(p.Name) {
+		if !slices.ContainsFunc(p.networks, func(n *networkPlanner) bool { return n.have == have }) {
+			p.networks = append(p.networks, &networkPlanner{planner: p, have: have})
+		}
+	}
+	for _, n := range p.networks {
+		if err := n.plan(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) changesNetworks() bool {
+	return slices.ContainsFunc(p.networks, (*networkPlanner).busy) || len(p.borrowing.start)+len(p.borrowing.unregister)+len(p.borrowing.register) > 0
 }
 
 func (n *networkPlanner) plan() error {
-	n.have, n.want = n.Survey.OwnNetwork(n.Name), n.layout.Network
-	n.planBorrowed()
 	switch {
-	case n.want == nil && n.have == nil:
-		return nil
 	case n.want == nil:
 		if n.remove = len(n.stayingOn(n.have.Config.Name)) == 0; n.remove {
 			n.show(Step{Resource: ResourceNetwork, Name: n.have.Config.Name, Action: ActionDelete, Detail: "nothing is on it any more"})
@@ -48,11 +60,17 @@ func (n *networkPlanner) plan() error {
 		return nil
 	case n.have == nil || n.have.Live == nil && len(n.Existing) == 0:
 		n.fresh = true
-		n.show(Step{Resource: ResourceNetwork, Name: n.want.Name, Action: ActionCreate, Detail: layout.SubnetOf(n.want).String()})
+		n.show(Step{Resource: ResourceNetwork, Name: n.want.Name, Action: ActionCreate, Detail: layout.SubnetsText(n.want)})
 		n.planRelink()
 		return nil
 	}
 	return n.planUpdate()
+}
+
+// mayMove reports that another subnet would do as well for a fresh network.
+func (n *networkPlanner) mayMove() bool {
+	return !n.Manifest.NetworkOf(spec.NIC{Joins: layout.DeclaredAs(n.want)}).CIDR.IsValid() &&
+		!slices.ContainsFunc(n.Existing, func(m *state.Machine) bool { return state.UsesNetwork(m.Domain.Config, n.want.Name) })
 }
 
 // stayingOn lists the domains that are still on a network once the plan is carried out.
@@ -90,7 +108,7 @@ func (n *networkPlanner) planRelink() {
 	setups, _ := n.runningOn(n.want.Name)
 	for _, setup := range setups {
 		change := Change{Change: layout.Change{Field: "network link", From: "lost", To: "connected", Effect: layout.EffectRestart}}
-		if setup.Restart = setup.Restart || n.Restart; !setup.Restart {
+		if setup.Restart, setup.urgent = setup.Restart || n.Restart, true; !setup.Restart {
 			// Once the network runs again, nothing would show that the link is lost.
 			change.WaitsFor = "--restart"
 			n.Refusal = fault.Refused(fmt.Errorf("network %s was stopped while %s ran on it, and only a restart connects that again: run `virtspace up --restart`",
@@ -107,10 +125,13 @@ func (n *networkPlanner) planUpdate() error {
 	entries := layout.CompareEntries(layout.Without(saved, wanted), layout.Without(wanted, saved))
 	n.define = len(changes)+len(entries) > 0 || !n.have.Autostart
 	waitsFor := ""
-	if n.have.Live == nil {
+	switch {
+	case slices.ContainsFunc(n.Existing, func(m *state.Machine) bool { return layout.IsParked(m.Domain.Live, n.want.Name) }):
+		n.restart, changes = true, append(changes, layout.Change{Field: "interrupted restart", To: "finished", Effect: layout.EffectLive})
+	case n.have.Live == nil:
 		n.start = true
 		n.planRelink()
-	} else {
+	default:
 		running := layout.EntriesOf(n.have.Live)
 		if wanted = n.withoutLeasedNames(n.have.Live, wanted); n.found.LeakyUpdates {
 			wanted = slices.Concat(wanted, layout.LingeringNames(n.have.Live, wanted)) // they go with the network
@@ -121,7 +142,7 @@ func (n *networkPlanner) planUpdate() error {
 		}
 		if live := layout.CompareNetworks(n.have.Live, n.want); len(live) > 0 {
 			changes = live
-			if err := n.planRestart(); err != nil {
+			if err := n.planRestart(live); err != nil {
 				return err
 			}
 			if !n.restart {
@@ -147,8 +168,8 @@ func (n *networkPlanner) planUpdate() error {
 	return nil
 }
 
-// planRestart restarts the guests too, since a network's restart unplugs them.
-func (n *networkPlanner) planRestart() error {
+// planRestart leaves the guests running, unless they must learn of a new domain. One whose address changes restarts for that.
+func (n *networkPlanner) planRestart(changes []layout.Change) error {
 	n.askedOfOthers = true
 	setups, others := n.runningOn(n.want.Name)
 	switch {
@@ -157,58 +178,23 @@ func (n *networkPlanner) planRestart() error {
 	case len(setups)+len(others) == 0, n.Restart:
 		n.restart = true
 		for _, setup := range setups {
-			setup.Restart = true
+			setup.Restart = setup.Restart || slices.ContainsFunc(changes, func(c layout.Change) bool { return c.Field == layout.FieldDomain })
 		}
-	case layout.SubnetOf(n.have.Live) != layout.SubnetOf(n.want):
-		return fmt.Errorf("network.cidr changes from %s to %s, which moves every address, while workspaces run: use `virtspace up --restart`",
-			layout.SubnetOf(n.have.Live), layout.SubnetOf(n.want))
+	default:
+		if at := slices.IndexFunc(changes, func(c layout.Change) bool { return slices.Contains([]string{"cidr", "cidr6", "dhcp"}, c.Field) }); at >= 0 {
+			return fmt.Errorf("%s.%s changes from %s to %s, which moves every address, while workspaces run: use `virtspace up --restart`",
+				spec.Network{Name: layout.DeclaredAs(n.want)}.Key(), changes[at].Field, changes[at].From, changes[at].To)
+		}
 	}
 	return nil
 }
 
-func (n *networkPlanner) planBorrowed() {
-	var recorded, wanted []layout.Entry
-	for _, m := range n.Existing {
-		if recorded = append(recorded, m.Entries...); !n.Selected[m.Name] {
-			wanted = append(wanted, m.Entries...)
-		}
-	}
-	for _, m := range n.layout.Machines {
-		wanted = append(wanted, m.Record.Entries...)
-		for _, nic := range m.Record.NICs {
-			network := n.Survey.Network(nic.Network)
-			if network != nil && network != n.have && network.Live == nil && !n.NoStart && !slices.Contains(n.borrowed, nic.Network) {
-				n.borrowed = append(n.borrowed, nic.Network)
-				n.show(Step{Resource: ResourceNetwork, Name: nic.Network, Action: ActionStart})
-			}
-		}
-	}
-	for _, network := range n.Survey.Networks {
-		elsewhere := func(e layout.Entry) bool { return e.Network != network.Config.Name }
-		stale := layout.Distinct(slices.DeleteFunc(layout.Without(recorded, wanted), elsewhere))
-		needed := n.withoutLeasedNames(cmp.Or(network.Live, network.Config), layout.Distinct(slices.DeleteFunc(slices.Clone(wanted), elsewhere)))
-		missing := layout.Without(needed, layout.EntriesOf(network.Config))
-		if network.Live != nil {
-			missing = layout.Distinct(append(missing, layout.Without(needed, layout.EntriesOf(network.Live))...))
-		}
-		if len(stale)+len(missing) == 0 {
-			continue
-		}
-		n.unregister, n.register = append(n.unregister, stale...), append(n.register, missing...)
-		step := Step{Resource: ResourceNetwork, Name: network.Config.Name, Action: ActionUpdate}
-		for _, change := range layout.CompareEntries(stale, missing) {
-			step.Changes = append(step.Changes, Change{Change: change})
-		}
-		n.show(step)
-	}
-}
-
 // withoutLeasedNames leaves a new machine's name to its reservation, where an update of a DNS host would leak firewall rules.
-func (n *networkPlanner) withoutLeasedNames(network *libvirtxml.Network, want []layout.Entry) []layout.Entry {
-	if !n.found.LeakyUpdates {
+func (p *planner) withoutLeasedNames(network *libvirtxml.Network, want []layout.Entry) []layout.Entry {
+	if !p.found.LeakyUpdates {
 		return want
 	}
-	return layout.WithoutLeasedNames(network, want, n.Manifest)
+	return layout.WithoutLeasedNames(network, want, p.Manifest)
 }
 
 // restartRatherThanLeak changes the DNS hosts of a network that nothing runs on by restarting it, where an update would leak firewall rules.
@@ -225,11 +211,11 @@ func (n *networkPlanner) order(start *Start) {
 	}
 	switch {
 	case n.restart:
-		n.do(StopNetwork{Name: n.want.Name}, StartNetwork{Name: n.want.Name})
+		n.do(RestartNetwork{Network: n.want})
 	case n.start:
 		n.do(StartNetwork{Name: n.want.Name})
 	case len(n.edits) > 0 && n.onlyAdds(start.Clones):
-		start.Gate = []Op{EditEntries{Network: n.want.Name, Edits: n.edits}}
+		start.Gate, start.Early = append(start.Gate, EditEntries{Network: n.want.Name, Edits: n.edits}), nil
 		for _, setup := range n.setups {
 			if setup.Create && len(setup.Want.Record.DependsOn) == 0 {
 				start.Early = append(start.Early, setup.Want.Record)
@@ -238,7 +224,12 @@ func (n *networkPlanner) order(start *Start) {
 	case len(n.edits) > 0:
 		n.do(EditEntries{Network: n.want.Name, Edits: n.edits})
 	}
-	if n.Manifest.Network.InternetOnly {
-		n.do(DefineFilter{})
+}
+
+func (p *planner) defineFilters() {
+	for _, six := range []bool{false, true} {
+		if slices.ContainsFunc(p.Manifest.AllNetworks(), func(n spec.Network) bool { return n.InternetOnly && (n.IPv6 || !six) }) {
+			p.do(DefineFilter{IPv6: six})
+		}
 	}
 }

@@ -152,10 +152,10 @@ type StartNetwork struct {
 	Name string
 }
 
-// StopNetwork unplugs whatever runs on it.
-type StopNetwork struct {
+// RestartNetwork has a network take up its definition. The guests on it run on.
+type RestartNetwork struct {
 	harmless
-	Name string
+	Network *libvirtxml.Network
 }
 
 // DeleteNetwork is passed over if a machine has failed earlier, since that may still be on it.
@@ -194,7 +194,10 @@ type Unregister struct {
 }
 
 // DefineFilter gives the host the filter for `egress: internet-only`.
-type DefineFilter struct{ harmless }
+type DefineFilter struct {
+	harmless
+	IPv6 bool
+}
 
 // FreeAddresses ends the DHCP leases that others hold on these machines' addresses.
 type FreeAddresses struct {
@@ -270,7 +273,15 @@ type Start struct {
 	// NoStart says that Machines are only those that were running. Results are for the others.
 	NoStart bool
 	Results []Remark
+	// Awaited says that a Wave follows, so the machines are waited for even if the caller would not.
+	Awaited bool
 }
+
+// Wave restarts some more machines, if all has gone well so far.
+type Wave []Op
+
+// Destroys implements Op.
+func (w Wave) Destroys() []string { return Chore{Ops: w}.Destroys() }
 
 // Remark is a line of progress about a machine.
 type Remark struct{ Machine, Text string }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/state"
+	"github.com/virtspace/virtspace/spec"
 )
 
 // planPreparation returns what makes the pools and the shared volumes that the machines need.
@@ -22,19 +23,24 @@ func (p *planner) planPreparation() []Op {
 	}
 	for g := range p.Manifest.Workspaces {
 		group := &p.Manifest.Workspaces[g]
-		_, makes := p.Members(group)
+		var made []*spec.Workspace
+		for _, host := range group.Hosts {
+			if own := group.For(host); p.Makes(host.Name) && !slices.ContainsFunc(made, func(w *spec.Workspace) bool { return w.Disk == own.Disk }) {
+				made = append(made, own)
+			}
+		}
 		if image := p.found.Images[group.Name]; !image.Stored && !image.Gone && p.NeedsImage(group, image.Image, p.found) {
 			at := slices.IndexFunc(images, func(put PutImage) bool { return put.Group == image.Same })
 			if at < 0 {
 				at, images = len(images), append(images, PutImage{Group: image.Same, Pool: p.Pool})
 				p.show(Step{Resource: ResourceImage, Name: image.Source, Action: ActionCreate, Detail: image.Way})
 			}
-			if makes {
-				images[at].For = append(images[at].For, group)
-			}
+			images[at].For = append(images[at].For, made...)
 		}
-		if size := layout.DiskSize(uint64(group.Disk)); makes && group.DiscoveryISO != nil && p.TakesImage(group) {
-			ensure(layout.BlankName(size), "blank "+group.Disk.String(), PutBlank{Pool: p.Pool, Size: size})
+		for _, own := range made {
+			if size := layout.DiskSize(uint64(own.Disk)); group.DiscoveryISO != nil && p.TakesImage(group) {
+				ensure(layout.BlankName(size), "blank "+own.Disk.String(), PutBlank{Pool: p.Pool, Size: size})
+			}
 		}
 		if p.NeedsTools(group) {
 			ensure(p.found.Tools, "agent tools", PutTools{Pool: p.Pool})

@@ -180,8 +180,8 @@ func (all RemoveAll) marks(mark libvirt.Volume) bool {
 	})
 }
 
-// withdrawal removes machines' DHCP and DNS entries while their records still name them. own is the project's network, if that stays.
-func withdrawal(leaving, staying []*state.Machine, own *libvirt.Network) []Op {
+// withdrawal removes machines' DHCP and DNS entries while their records still name them. own are the project's networks that stay.
+func withdrawal(leaving, staying []*state.Machine, own []*libvirt.Network) []Op {
 	var going, needed []layout.Entry
 	var records []layout.Record
 	for _, m := range leaving {
@@ -191,8 +191,8 @@ func withdrawal(leaving, staying []*state.Machine, own *libvirt.Network) []Op {
 		needed = append(needed, m.Entries...)
 	}
 	ops := []Op{Unregister{Entries: layout.Without(going, needed)}}
-	if own != nil {
-		ops = append(ops, WithdrawEntries{Network: own.Config.Name, Records: records})
+	for _, network := range own {
+		ops = append(ops, WithdrawEntries{Network: network.Config.Name, Records: records})
 	}
 	return ops
 }

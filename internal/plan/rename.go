@@ -246,15 +246,20 @@ func (r *renamer) planNetwork(renamed, stopping []*state.Machine) ([]*libvirt.Ne
 	if at := slices.IndexFunc(stopping, (*state.Machine).Active); at >= 0 && !r.Restart {
 		r.Refusal = cmp.Or(r.Refusal, fault.Refused(fmt.Errorf("nothing was changed: a renamed project gets a new network, which %s can join only by a restart: run `virtspace up --restart`", stopping[at].Name)))
 	}
-	old := r.survey.OwnNetwork(r.Manifest.RenamedFrom)
-	if old == nil || !slices.ContainsFunc(renamed, func(m *state.Machine) bool { return m.Project != r.Name }) {
+	if !slices.ContainsFunc(renamed, func(m *state.Machine) bool { return m.Project != r.Name }) {
 		return r.survey.Networks, nil, nil
 	}
-	if other := otherOn(r.survey, old.Config.Name, stopping); other != nil {
-		return nil, nil, fault.Refused(fmt.Errorf("the project cannot be renamed while domain %s is on its network %s: take that off first", other.Config.Name, old.Config.Name))
+	var ops []Op
+	old := r.survey.OwnNetworks(r.Manifest.RenamedFrom)
+	for _, network := range old {
+		name := network.Config.Name
+		if other := otherOn(r.survey, name, stopping); other != nil {
+			return nil, nil, fault.Refused(fmt.Errorf("the project cannot be renamed while domain %s is on its network %s: take that off first", other.Config.Name, name))
+		}
+		r.show(Step{Resource: ResourceNetwork, Name: name, Action: ActionDelete, Detail: "the renamed project's takes its subnet"})
+		ops = append(ops, DeleteNetwork{Name: name})
 	}
-	r.show(Step{Resource: ResourceNetwork, Name: old.Config.Name, Action: ActionDelete, Detail: "the renamed project's takes its subnet"})
-	return slices.DeleteFunc(slices.Clone(r.survey.Networks), func(n *libvirt.Network) bool { return n == old }), []Op{DeleteNetwork{Name: old.Config.Name}}, nil
+	return slices.DeleteFunc(slices.Clone(r.survey.Networks), func(n *libvirt.Network) bool { return slices.Contains(old, n) }), ops, nil
 }
 
 // planMarkers notes the new names beside the disks, which may outlive the records.

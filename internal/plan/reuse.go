@@ -28,8 +28,5 @@ func (p *planner) outdated(setup *Setup) bool {
 
 // outdated is the same for the machine's network.
 func (n *networkPlanner) outdated() bool {
-	if n.want == nil || n.have == nil {
-		return n.want != nil || n.have != nil
-	}
-	return n.have.Live == nil || len(layout.CompareNetworks(n.have.Live, n.want)) > 0
+	return n.want == nil || n.have == nil || n.have.Live == nil || len(layout.CompareNetworks(n.have.Live, n.want)) > 0
 }

@@ -192,8 +192,10 @@ func (s *Scope) findOrphanedRoots() {
 	}
 }
 
-// TakesImage reports that an entry's machines are made from an image, and do not come with their disks.
-func (s *Scope) TakesImage(group *spec.Workspace) bool { return !group.Adopted && s.Arrival == nil }
+// TakesImage reports that an entry's machines are made from an image, and neither blank nor come with their disks.
+func (s *Scope) TakesImage(group *spec.Workspace) bool {
+	return !group.Adopted && !group.Blank && s.Arrival == nil
+}
 
 // KeepsAny reports that some selected machine is there once the plan is carried out.
 func (s *Scope) KeepsAny() bool { return len(s.Selected) > len(s.Leaving) || len(s.Rebuilt) > 0 }

@@ -31,9 +31,12 @@ func (p *planner) planStart() (Start, error) {
 		// A live change is only done once the agent has it.
 		tellsAgent := m.Domain.State == libvirt.Running && (setup.WriteSettings || len(setup.Grow) > 0)
 		switch {
-		case setup.Want.Spec.Stopped && !setup.idle():
+		case setup.wave > 0:
+		case setup.stopped && !setup.Want.Spec.Stopped:
+			start.Results = append(start.Results, Remark{m.Name, "off, as its BMC has left it"})
+		case setup.stopped && !setup.idle():
 			start.Results = append(start.Results, Remark{m.Name, "stopped, as `running: false` asks"})
-		case setup.Want.Spec.Stopped, setup.Want.Arrival != nil:
+		case setup.stopped, setup.Want.Arrival != nil:
 		case !p.NoStart, !setup.Create && (setup.Restart || tellsAgent):
 			start.Machines = append(start.Machines, m)
 		case setup.Create:

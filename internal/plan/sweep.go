@@ -105,9 +105,8 @@ func (e Reap) Plan(s *state.Survey, answers state.Answers) (*Work, error) {
 		w.add(r.chore(m, why))
 	}
 	w.add(r.emptyNetworks(func(project string) bool {
-		network := s.OwnNetwork(project)
-		return e.spares(s, project) || network == nil ||
-			!e.networkExpired(network) && !slices.ContainsFunc(r.machines, func(m *state.Machine) bool { return m.Project == project })
+		return e.spares(s, project) ||
+			!slices.ContainsFunc(s.OwnNetworks(project), e.networkExpired) && !slices.ContainsFunc(r.machines, func(m *state.Machine) bool { return m.Project == project })
 	})...)
 	return w, nil
 }
@@ -147,7 +146,7 @@ func (r removal) chore(m *state.Machine, why string) Chore {
 	staying := state.Filter(r.survey.Machines, func(other *state.Machine) bool {
 		return other.Project == m.Project && !slices.Contains(r.machines, other)
 	})
-	chore.Ops = append(append(chore.Ops, withdrawal([]*state.Machine{m}, staying, r.survey.OwnNetwork(m.Project))...), remove)
+	chore.Ops = append(append(chore.Ops, withdrawal([]*state.Machine{m}, staying, r.survey.OwnNetworks(m.Project))...), remove)
 	return chore
 }
 

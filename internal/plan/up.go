@@ -25,6 +25,11 @@ type planner struct {
 	layout  *layout.Layout
 	removal removal
 	setups  []*Setup
+
+	networks  []*networkPlanner
+	borrowing borrowing
+	// askedOfOthers says that the plan depends on which other domains are on a network.
+	askedOfOthers bool
 }
 
 // ErrNeedsWholeHost says that a survey of one project is not enough for this plan.
@@ -58,16 +63,16 @@ func Up(scope *Scope, found Findings) (*Convergence, error) {
 	if err := p.planMachines(); err != nil {
 		return nil, err
 	}
-	network := &networkPlanner{planner: p}
-	if err := network.plan(); err != nil {
+	if err := p.planNetworks(); err != nil {
 		return nil, err
 	}
-	if p.needsWholeHost(network.askedOfOthers || p.touchesDataDisks()) {
+	if p.needsWholeHost(p.askedOfOthers || p.touchesDataDisks()) {
 		return nil, ErrNeedsWholeHost
 	}
-	if p.planOwnership(); p.reuses() && (len(preparation) > 0 || network.outdated() || slices.ContainsFunc(p.setups, p.outdated)) {
+	if p.planOwnership(); p.reuses() && (len(preparation) > 0 || slices.ContainsFunc(p.networks, (*networkPlanner).outdated) || slices.ContainsFunc(p.setups, p.outdated)) {
 		p.Refusal = ErrOutdated
 	}
+	p.planWaves()
 	p.showMachines()
 	result := &Convergence{Work: p.Work, Layout: p.layout}
 	if slices.ContainsFunc(p.setups, func(s *Setup) bool { return len(s.NewVolumes) > 0 }) {
@@ -85,11 +90,12 @@ func Up(scope *Scope, found Findings) (*Convergence, error) {
 		return result, nil
 	}
 	markings := p.markings()
-	p.Busy = !network.idle() || len(p.Leaving)+len(markings)+len(p.busySetups()) > 0 || len(p.Plan.Steps) > 0 && !p.NoStart
+	p.Busy = p.changesNetworks() || len(p.Leaving)+len(markings)+len(p.busySetups()) > 0 || len(p.Plan.Steps) > 0 && !p.NoStart
 	if p.Busy {
-		p.orderChanges(network, markings, &start)
+		p.orderChanges(markings, &start)
 	}
-	p.do(append(p.imageRefs(), start)...)
+	waves := p.laterWaves(&start)
+	p.do(slices.Concat(p.imageRefs(), []Op{start}, waves)...)
 	return result, nil
 }
 
@@ -126,36 +132,40 @@ func (p *planner) showMachines() {
 		}
 	}
 	for _, setup := range p.setups {
-		if step := p.describe(setup); step.Action != ActionStart || setup.Have.Domain.State != libvirt.Running && !p.NoStart && !setup.Want.Spec.Stopped {
+		if step := p.describe(setup); step.Action != ActionStart || setup.Have.Domain.State != libvirt.Running && !p.NoStart && !setup.stopped {
 			p.show(step)
 		}
 	}
 }
 
+// busySetups are those of the first wave.
 func (p *planner) busySetups() []*Setup {
-	return slices.DeleteFunc(slices.Clone(p.setups), (*Setup).idle)
+	return slices.DeleteFunc(p.inWave(0), (*Setup).idle)
 }
 
 // orderChanges keeps every entry on another's network in some machine's record, at every moment.
-func (p *planner) orderChanges(n *networkPlanner, markings []state.Marking, start *Start) {
-	if n.fresh {
-		p.do(CreateNetwork{Network: n.want, MayMove: !p.Manifest.Network.CIDR.IsValid() && len(p.Existing) == 0})
+func (p *planner) orderChanges(markings []state.Marking, start *Start) {
+	allFresh := len(p.networks) > 0
+	for _, n := range p.networks {
+		if allFresh = allFresh && n.fresh; n.fresh {
+			p.do(CreateNetwork{Network: n.want, MayMove: n.mayMove()})
+		}
 	}
 	var restarted []*state.Machine
 	var replaced []layout.Entry // a rebuilt machine has no record for a moment
 	var starting []layout.Record
-	for _, setup := range p.setups {
+	for _, setup := range p.inWave(0) {
 		if setup.Restart {
 			restarted = append(restarted, setup.Have)
 		} else if setup.Create && setup.Have != nil {
 			replaced = append(replaced, setup.Have.Entries...)
 		}
-		if !setup.Want.Spec.Stopped && (setup.Create || setup.Restart || !setup.Have.Active()) {
+		if !setup.stopped && (setup.Create || setup.Restart || !setup.Have.Active()) {
 			starting = append(starting, setup.Want.Record)
 		}
 	}
 	removals := p.removal.ops(p.Rebuilt)
-	p.do(ShutDownAll{Machines: append(restarted, removals.outlived()...)}, Unregister{Entries: slices.Concat(n.unregister, replaced)})
+	p.do(ShutDownAll{Machines: append(restarted, removals.outlived()...)}, Unregister{Entries: slices.Concat(p.borrowing.unregister, replaced)})
 	p.do(append(markKept(p.newlyKept), removals)...)
 	for _, marking := range markings {
 		if removals.marks(marking.Mark) {
@@ -163,15 +173,20 @@ func (p *planner) orderChanges(n *networkPlanner, markings []state.Marking, star
 		}
 		p.do(MarkOwner{Marking: marking})
 	}
-	n.order(start)
-	p.do(SetUp{p.busySetups()}, Register{Entries: append(n.register, layout.Without(replaced, n.unregister)...), Records: start.Leased, Manifest: p.Manifest})
-	for _, name := range n.borrowed {
+	for _, n := range p.networks {
+		n.order(start)
+	}
+	p.defineFilters()
+	p.do(SetUp{p.busySetups()}, Register{Entries: append(p.borrowing.register, layout.Without(replaced, p.borrowing.unregister)...), Records: start.Leased, Manifest: p.Manifest})
+	for _, name := range p.borrowing.start {
 		p.do(StartNetwork{Name: name})
 	}
-	if n.remove {
-		p.do(DeleteNetwork{Name: n.have.Config.Name})
+	for _, n := range p.networks {
+		if n.remove {
+			p.do(DeleteNetwork{Name: n.have.Config.Name})
+		}
 	}
-	if !n.fresh || p.Job == nil { // a job's new network has no leases yet
+	if !allFresh || p.Job == nil { // a job's new network has no leases yet
 		p.do(FreeAddresses{Records: starting})
 	}
 }

@@ -61,22 +61,26 @@ func wrongAddress(m *state.Machine, status *protocol.Status) string {
 		return ""
 	}
 	nic := m.PrimaryNIC()
-	if !nic.IP.IsValid() {
-		return ""
-	}
-	if slices.ContainsFunc(m.NICs, func(now layout.NIC) bool {
+	if nic.IP.IsValid() && slices.ContainsFunc(m.NICs, func(now layout.NIC) bool {
 		return now.MAC == nic.MAC && now.Network == nic.Network && now.Subnet.IsValid() && !now.Subnet.Contains(nic.IP)
 	}) {
 		return fmt.Sprintf("the guest started with %s, which its network no longer has: run `virtspace restart %s`", nic.IP, m.Name)
 	}
+	wanted := []netip.Addr{nic.Address()}
+	if m.Build.AgentWires && slices.Contains(m.NICs, nic) { // or its settings are already for the next start
+		wanted = append(wanted, nic.IP6)
+	}
 	var has []string
 	for _, card := range status.Interfaces {
-		for _, text := range card.Addresses {
-			if address, err := netip.ParsePrefix(text); err == nil && address.Addr() == nic.IP {
-				return ""
-			}
-			has = append(has, text)
+		has = append(has, card.Addresses...)
+	}
+	for _, address := range wanted {
+		if address.IsValid() && !slices.ContainsFunc(has, func(text string) bool {
+			prefix, err := netip.ParsePrefix(text)
+			return err == nil && prefix.Addr() == address
+		}) {
+			return fmt.Sprintf("the guest lacks %s, and has %s", address, cmp.Or(strings.Join(has, ", "), "no address"))
 		}
 	}
-	return fmt.Sprintf("the guest lacks %s, and has %s", nic.IP, cmp.Or(strings.Join(has, ", "), "no address"))
+	return ""
 }

@@ -30,6 +30,7 @@ type Status struct {
 	Domain  string `json:"domain"`
 	// Group is its entry under `workspaces:`.
 	Group string `json:"group"`
+	Role  string `json:"role,omitempty"`
 	// State is the power state: running, stopped, paused, suspended, crashed or disk-error, or for a moment starting or stopping.
 	State string `json:"state"`
 	// Ready says that this boot succeeded, and that the probes pass now.
@@ -38,8 +39,10 @@ type Status struct {
 	Stage   string   `json:"stage"`
 	Detail  string   `json:"detail,omitempty"`
 	Failure *Failure `json:"failure,omitempty"`
-	IP      string   `json:"ip"`
-	MAC     string   `json:"mac"`
+	// IP is the address to reach it by: IPv4, unless it has only IPv6.
+	IP  string `json:"ip"`
+	IP6 string `json:"ip6"`
+	MAC string `json:"mac"`
 	// Pending names the changed fields that wait for a restart.
 	Pending     []string `json:"pending"`
 	Image       string   `json:"image"`
@@ -112,10 +115,10 @@ func DescribeAll(ctx context.Context, host *libvirt.Host, machines []*state.Mach
 func Outline(m *state.Machine) Status {
 	definition := m.Current()
 	status := Status{
-		Name: m.Name, Project: m.Project, Domain: definition.Name, Group: m.Group, State: string(m.Domain.State),
+		Name: m.Name, Project: m.Project, Domain: definition.Name, Group: m.Group, Role: m.Role, State: string(m.Domain.State),
 		MAC: m.PrimaryNIC().MAC, Pending: []string{}, Image: m.Build.Image.Source, User: m.User,
 		CPUs: definition.VCPU.Value, MemoryBytes: uint64(layout.MemoryOf(definition)), Autostart: m.Autostarts(),
-		IP: state.AddressText(m.Address(nil)), Ports: PortsOf(m, state.Serving{}), Asleep: m.Asleep(),
+		IP: state.AddressText(m.Address(nil)), IP6: state.AddressText(m.Address6()), Ports: PortsOf(m, state.Serving{}), Asleep: m.Asleep(),
 	}
 	for _, change := range m.Pending() {
 		status.Pending = append(status.Pending, change.Field)

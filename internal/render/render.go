@@ -22,8 +22,9 @@ import (
 
 // Rendered is what Up would give libvirt.
 type Rendered struct {
-	// Network is nil unless some machine is on a network of the project's own.
-	Network *libvirtxml.Network
+	// Network is the default one, and nil unless that is the project's own and some machine is on it. Networks are the named ones.
+	Network  *libvirtxml.Network
+	Networks []*libvirtxml.Network
 	// Disks are the machines' root and data disks.
 	Disks   []*libvirtxml.StorageVolume
 	Domains []*libvirtxml.Domain
@@ -38,7 +39,10 @@ func Render(ctx context.Context, config connection.Config, project state.Project
 	if err != nil {
 		return nil, err
 	}
-	rendered := &Rendered{Network: built.Network}
+	rendered := &Rendered{Networks: built.Networks}
+	if len(built.Networks) > 0 && layout.DeclaredAs(built.Networks[0]) == "" {
+		rendered.Network, rendered.Networks = built.Networks[0], built.Networks[1:]
+	}
 	for _, m := range built.Machines {
 		if m.Unchangeable {
 			return nil, fmt.Errorf("workspace %s exists as another kind of machine: rebuild it first, or render with another --project", m.Record.Name)

@@ -1,4 +1,4 @@
-// Package serve is the one optional process on a libvirt host: it passes ports on, does the upkeep, and shows a page.
+// Package serve is the one optional process on a libvirt host: it passes ports on, runs BMCs, does the upkeep, and shows a page.
 // It keeps nothing of its own.
 package serve
 
@@ -14,12 +14,14 @@ import (
 	"syscall"
 
 	"github.com/virtspace/virtspace/internal/connection"
+	"github.com/virtspace/virtspace/internal/image"
 	"github.com/virtspace/virtspace/internal/jobs"
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/serve/metrics"
 	"github.com/virtspace/virtspace/internal/serve/page"
 	"github.com/virtspace/virtspace/internal/serve/ports"
+	"github.com/virtspace/virtspace/internal/serve/redfish"
 	"github.com/virtspace/virtspace/internal/serve/upkeep"
 	"github.com/virtspace/virtspace/internal/serve/watch"
 )
@@ -34,6 +36,8 @@ type Options struct {
 	MetricsListen string
 	// WithHost says that this process starts and ends with the host, so that it can do the same for the workspaces.
 	WithHost bool
+	// Media say what a BMC may be made to fetch.
+	Media image.MediaRules
 	// Jobs are the settings for new standby VMs.
 	Jobs jobs.Options
 }
@@ -76,6 +80,7 @@ func Run(ctx context.Context, config connection.Config, options Options) error {
 	parts.Go(func() { watcher.Run(lifetime) })
 	parts.Go(func() { publish(lifetime, watcher, proxy) })
 	parts.Go(func() { site.Serve(ctx) })
+	parts.Go(func() { redfish.New(c, watcher, options.Media).Run(ctx) })
 	parts.Go(func() { keeper.Run(ctx, proxy, options.Jobs) })
 	if options.WithHost {
 		return keeper.FollowHost(ctx)

@@ -47,7 +47,7 @@ func Restore(ctx context.Context, c *connection.Conn, project state.Project, wor
 // requireDisksOf refuses a restore that libvirt would give up halfway, with the guest off and some disks put back.
 func requireDisksOf(s *state.Survey, m *state.Machine, name string) error {
 	for _, snapshot := range m.Snapshots {
-		paths := layout.PathsOf(snapshot.Domain)
+		paths := slices.DeleteFunc(layout.PathsOf(snapshot.Domain), layout.IsMedia)
 		if at := slices.IndexFunc(paths, s.Lacks); at >= 0 && snapshot.Name == name {
 			return fmt.Errorf("snapshot %s cannot be restored, since its disk %s has been deleted; nothing was changed", name, path.Base(paths[at]))
 		}

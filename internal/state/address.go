@@ -17,7 +17,7 @@ func (m *Machine) PrimaryNIC() layout.NIC {
 	nics := m.currentNICs()
 	for _, fits := range []func(layout.NIC) bool{
 		func(nic layout.NIC) bool { return nic.Subnet.IsValid() },
-		func(nic layout.NIC) bool { return nic.IP.IsValid() },
+		func(nic layout.NIC) bool { return nic.Address().IsValid() },
 		func(layout.NIC) bool { return true },
 	} {
 		if at := slices.IndexFunc(nics, fits); at >= 0 {
@@ -30,8 +30,8 @@ func (m *Machine) PrimaryNIC() layout.NIC {
 // Address is the recorded one, else the one that the agent reports for the NIC's MAC.
 func (m *Machine) Address(answer *protocol.Status) netip.Addr {
 	nic := m.PrimaryNIC()
-	if nic.IP.IsValid() || answer == nil {
-		return nic.IP
+	if nic.Address().IsValid() || answer == nil {
+		return nic.Address()
 	}
 	for _, reported := range answer.Interfaces {
 		for _, text := range reported.Addresses {
@@ -39,6 +39,16 @@ func (m *Machine) Address(answer *protocol.Status) netip.Addr {
 			if err == nil && strings.EqualFold(reported.MAC, nic.MAC) && address.Addr().Is4() && address.Addr().IsGlobalUnicast() {
 				return address.Addr()
 			}
+		}
+	}
+	return netip.Addr{}
+}
+
+// Address6 is the first IPv6 address that virtspace has given it, if any.
+func (m *Machine) Address6() netip.Addr {
+	for _, nic := range append([]layout.NIC{m.PrimaryNIC()}, m.currentNICs()...) {
+		if nic.IP6.IsValid() {
+			return nic.IP6
 		}
 	}
 	return netip.Addr{}

@@ -26,8 +26,10 @@ func (s *Survey) RequireNativeProject(project string) error {
 	if err := RequireNative(Filter(s.Machines, func(m *Machine) bool { return m.Project == project })...); err != nil {
 		return err
 	}
-	if network := s.OwnNetwork(project); network != nil && layout.NetworkBackend(network.Config) != "" {
-		return errOwnedBy(layout.NetworkBackend(network.Config), "network "+network.Config.Name)
+	for _, network := range s.OwnNetworks(project) {
+		if backend := layout.NetworkBackend(network.Config); backend != "" {
+			return errOwnedBy(backend, "network "+network.Config.Name)
+		}
 	}
 	return nil
 }

@@ -74,6 +74,11 @@ func (m *Machine) Asleep() bool {
 	return m.IdleSeconds > 0 && !m.Stopped && m.Domain.State != libvirt.Running && layout.SignAsleep.In(m.Domain.Config) != ""
 }
 
+// BMCHoldsPower reports that a client of its BMC has turned it on or off, which is then no drift.
+func (m *Machine) BMCHoldsPower() bool {
+	return m.BMC != nil && layout.BMCStateOf(m.Domain.Config).HoldsPower
+}
+
 // RequireWhole fails for a machine that a command has not finished with.
 func (m *Machine) RequireWhole() error {
 	if m.Phase == layout.PhaseComplete {

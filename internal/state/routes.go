@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"math/bits"
 	"net/netip"
 	"os"
@@ -10,18 +11,37 @@ import (
 	"strings"
 )
 
-// LocalRoutes reads this machine's IPv4 routes, but for those of one interface.
+// LocalRoutes reads this machine's routes, but for those of some interfaces.
 // libvirt does not tell them, so a remote host's only show when a network fails to start.
-func LocalRoutes(except string) (links, routed []netip.Prefix) {
-	table, _ := os.ReadFile("/proc/net/route") // only Linux has it
-	return ParseRoutes(string(table), except)
+func LocalRoutes(except ...string) (links, routed []netip.Prefix) {
+	table, _ := os.ReadFile("/proc/net/route") // only Linux has these
+	table6, _ := os.ReadFile("/proc/net/ipv6_route")
+	links, routed = ParseRoutes(string(table), except...)
+	return append(links, ParseLinks6(string(table6), except...)...), routed
+}
+
+// ParseLinks6 finds the subnets without a gateway, and the host's own addresses, in /proc/net/ipv6_route.
+func ParseLinks6(table string, except ...string) (links []netip.Prefix) {
+	for line := range strings.Lines(table) {
+		fields := strings.Fields(line)
+		if len(fields) < 10 || slices.Contains(except, fields[9]) || strings.Trim(fields[4], "0") != "" {
+			continue
+		}
+		bytes, _ := hex.DecodeString(fields[0])
+		address, _ := netip.AddrFromSlice(bytes) // a zero one is not global
+		length, _ := strconv.ParseUint(fields[1], 16, 8)
+		if prefix := netip.PrefixFrom(address, int(length)); address.Is6() && address.IsGlobalUnicast() && prefix.Bits() >= 16 && !slices.Contains(links, prefix) {
+			links = append(links, prefix)
+		}
+	}
+	return links
 }
 
 // ParseRoutes reads the text of /proc/net/route. links are the subnets without a gateway.
-func ParseRoutes(table, except string) (links, routed []netip.Prefix) {
+func ParseRoutes(table string, except ...string) (links, routed []netip.Prefix) {
 	for line := range strings.Lines(table) {
 		fields := strings.Fields(line)
-		if len(fields) < 8 || fields[0] == except {
+		if len(fields) < 8 || slices.Contains(except, fields[0]) {
 			continue
 		}
 		destination, err := strconv.ParseUint(fields[1], 16, 32)

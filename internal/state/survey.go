@@ -143,9 +143,10 @@ func (s *Survey) CheckVersions(project string) error {
 			return err
 		}
 	}
-	if network := s.Network(layout.NetworkName(project)); network != nil {
-		_, err := layout.NetworkOwner(network.Config)
-		return err
+	for _, network := range s.OwnNetworks(project) {
+		if _, err := layout.NetworkOwner(network.Config); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -174,14 +175,17 @@ func (s *Survey) Network(name string) *libvirt.Network {
 	return nil
 }
 
-// OwnNetwork is nil unless the network with the project's name is the project's.
-func (s *Survey) OwnNetwork(project string) *libvirt.Network {
-	if network := s.Network(layout.NetworkName(project)); network != nil {
-		if owner, _ := layout.NetworkOwner(network.Config); owner == project {
-			return network
+// OwnNetworks are those that a project has made.
+func (s *Survey) OwnNetworks(project string) (own []*libvirt.Network) {
+	for _, network := range s.Networks {
+		if strings.HasPrefix(network.Config.Name, layout.NetworkName(project)) {
+			if owner, _ := layout.NetworkOwner(network.Config); owner == project {
+				own = append(own, network)
+			}
 		}
 	}
-	return nil
+	slices.SortFunc(own, func(a, b *libvirt.Network) int { return strings.Compare(a.Config.Name, b.Config.Name) })
+	return own
 }
 
 // NetworkDefinitions are what the networks would start with.

@@ -35,7 +35,7 @@ func (localFile) Way() string  { return "upload" }
 func (localFile) Remote() bool { return false }
 
 func (f localFile) read(ctx context.Context, c *connection.Conn, src *Source, pool layout.Pool) (err error) {
-	if src.File, err = image.Open(ctx, f.path, src.kind, f.sha256, roomFor(ctx, c, pool), progress.Transfer(ctx, src.Label())); err != nil {
+	if src.File, err = image.Open(ctx, f.path, src.kind, f.sha256, RoomFor(ctx, c, pool), progress.Transfer(ctx, src.Label())); err != nil {
 		return src.explain(err)
 	}
 	info := src.File.Info
@@ -100,8 +100,8 @@ func (v hostVolume) read(ctx context.Context, c *connection.Conn, src *Source, _
 	return src.explain(err)
 }
 
-// roomFor asks the host about the pool only once something is unpacked.
-func roomFor(ctx context.Context, c *connection.Conn, pool layout.Pool) image.Room {
+// RoomFor asks the host about the pool only once something is unpacked.
+func RoomFor(ctx context.Context, c *connection.Conn, pool layout.Pool) image.Room {
 	room := image.Room{CacheDir: c.Config.CacheDir}
 	if c.Host == nil { // an export needs no host
 		return room

@@ -15,12 +15,15 @@ type refusal[T spec.Network | spec.Workspace] struct {
 }
 
 var networkRefusals = []refusal[spec.Network]{
-	{"network.register", "the provider cannot add entries to a network that it did not make", func(n spec.Network) bool { return n.Register }},
-	{"network.egress", "the provider has no network filters", func(n spec.Network) bool { return n.InternetOnly }},
-	{"network.allow", "the provider has no network filters", func(n spec.Network) bool { return len(n.Allow) > 0 }},
+	{"register", "the provider cannot add entries to a network that it did not make", func(n spec.Network) bool { return n.Register }},
+	{"egress", "the provider has no network filters", func(n spec.Network) bool { return n.InternetOnly }},
+	{"allow", "the provider has no network filters", func(n spec.Network) bool { return len(n.Allow) > 0 }},
 }
 
-const cannotRename = "the provider replaces a volume whose name changes"
+const (
+	cannotRename = "the provider replaces a volume whose name changes"
+	onlyVirtio   = "the modules attach every disk by virtio"
+)
 
 var workspaceRefusals = []refusal[spec.Workspace]{
 	{"domain_xml", "the provider takes no XML", func(w spec.Workspace) bool { return w.DomainXML != "" }},
@@ -31,6 +34,16 @@ var workspaceRefusals = []refusal[spec.Workspace]{
 	{"idle_stop", "the engine would take a stopped machine for drift", func(w spec.Workspace) bool { return w.IdleStop != 0 }},
 	{"adopted", "the engine manages only what it has made", func(w spec.Workspace) bool { return w.Adopted }},
 	{"running", "an export starts all workspaces, or with --no-start none", func(w spec.Workspace) bool { return w.Stopped }},
+	{"bmc", "the engine would take what a BMC does for drift", func(w spec.Workspace) bool { return w.BMC != nil }},
+	{"blank", "the modules make every root disk from a base", func(w spec.Workspace) bool { return w.Blank }},
+	{"boot", "the modules have one boot order", func(w spec.Workspace) bool { return len(w.Boot) > 0 && !w.Blank }},
+	{"root_disk", onlyVirtio, func(w spec.Workspace) bool { return w.RootDisk != spec.RootDisk{} }},
+	{"disks.bus", onlyVirtio, func(w spec.Workspace) bool {
+		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.Bus != "" && disk.WWN == "" })
+	}},
+	{"disks.wwn", onlyVirtio, func(w spec.Workspace) bool {
+		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.WWN != "" })
+	}},
 	{"renamed_from", cannotRename, func(w spec.Workspace) bool { return w.RenamedFrom != "" }},
 	{"disks.renamed_from", cannotRename, func(w spec.Workspace) bool {
 		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.RenamedFrom != "" })
@@ -53,7 +66,10 @@ func refuse[T spec.Network | spec.Workspace](refusals []refusal[T], value T, whe
 // CheckKeys refuses, by name, each key of a manifest that an export would lose.
 // ordered says that something will start workspaces after their dependencies.
 func CheckKeys(manifest *spec.Manifest, ordered bool) error {
-	problems := refuse(networkRefusals, manifest.Network, "")
+	var problems []error
+	for _, network := range manifest.AllNetworks() {
+		problems = append(problems, refuse(networkRefusals, network, network.Key()+".")...)
+	}
 	if manifest.RenamedFrom != "" {
 		problems = append(problems, fmt.Errorf("renamed_from cannot go to Terraform: %s; remove it, or use the libvirt backend", cannotRename))
 	}

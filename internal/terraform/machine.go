@@ -17,10 +17,7 @@ func (r Root) machineModule(m *layout.Machine) string {
 	if built.Kind.Installs() {
 		source, storage = "discovery", []attribute{{"iso_path", text(built.Image.Path)}, {"blank_path", text(built.Base)}}
 	}
-	var network, password expr
-	if slices.ContainsFunc(m.Record.NICs, r.onOwnNetwork) {
-		network = "module.network.network"
-	}
+	var password expr
 	if _, secret := displayOf(m.Domain); secret != "" {
 		password = expr("var." + passwordVariable(m))
 	}
@@ -36,15 +33,11 @@ func (r Root) machineModule(m *layout.Machine) string {
 			{"depends_on", list(after, verbatim) + "\n"},
 			{"project", text(m.Record.Project)},
 			{"pool", r.poolName()},
-			{"network", network},
+			{"network", r.networksOf(m)},
 		},
 		storage,
 		[]attribute{{"display_password", password}, {"hardware", hardwareOf(m)}, {"machines", object(attribute{string(text(m.Record.Name)), r.machineValues(m)})}},
 	)...)
-}
-
-func (r Root) onOwnNetwork(nic layout.NIC) bool {
-	return r.Layout.Network != nil && nic.Network == r.Layout.Network.Name
 }
 
 func passwordVariable(m *layout.Machine) string { return "display_password_" + m.Spec.Name }

@@ -49,8 +49,8 @@ func (r RecordText) MarshalText() ([]byte, error) { return []byte(layout.Record(
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (r *RecordText) UnmarshalText(element []byte) error {
 	err := xml.Unmarshal(element, (*layout.Record)(r))
-	if r.Version > layout.RecordVersion {
-		return &layout.NewerRecordError{Object: "workspace " + r.Name, Project: r.Project, Version: r.Version}
+	if r.Version > layout.NewestRecordVersion {
+		return &layout.NewerRecordError{Object: "workspace " + r.Name, Project: r.Project, Version: r.Version, Readable: layout.NewestRecordVersion}
 	}
 	return err
 }

@@ -6,13 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"net/netip"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
-
-	"libvirt.org/go/libvirtxml"
 
 	"github.com/virtspace/virtspace/internal/layout"
 	templates "github.com/virtspace/virtspace/templates/libvirt"
@@ -138,7 +135,7 @@ func (r Root) variables() (declared []byte, secrets []attribute) {
 func (r Root) groups() [][]*layout.Machine {
 	var groups [][]*layout.Machine
 	for i, m := range r.Layout.Machines {
-		if i == 0 || m.Spec != r.Layout.Machines[i-1].Spec {
+		if i == 0 || m.Spec.Name != r.Layout.Machines[i-1].Spec.Name {
 			groups = append(groups, nil)
 		}
 		groups[len(groups)-1] = append(groups[len(groups)-1], m)
@@ -162,8 +159,8 @@ func (r Root) main() []byte {
 		blocks = append(blocks, block(`resource "libvirt_pool" "this"`,
 			attribute{"name", text(r.Pool.Name)}, attribute{"type", text("dir")}, attribute{"target", inline(attribute{"path", text(r.Pool.Path)})}))
 	}
-	if r.Layout.Network != nil {
-		blocks = append(blocks, networkModule(r.Layout.Network))
+	for _, network := range r.Layout.Networks {
+		blocks = append(blocks, networkModule(network))
 	}
 	blocks = append(blocks, r.imagesModule())
 	for _, m := range r.Layout.Machines {
@@ -175,44 +172,6 @@ func (r Root) main() []byte {
 		}
 	}
 	return format(blocks...)
-}
-
-func networkModule(network *libvirtxml.Network) string {
-	mode := "isolated"
-	if network.Forward != nil {
-		mode = network.Forward.Mode
-	}
-	// In the order of addresses, so that reordering a manifest does not make the network anew.
-	entries := layout.EntriesOf(network)
-	slices.SortStableFunc(entries, func(a, b layout.Entry) int { return netip.MustParseAddr(a.IP).Compare(netip.MustParseAddr(b.IP)) })
-	var reservations []layout.Entry
-	var hosts []attribute
-	for _, entry := range entries {
-		if entry.MAC != "" {
-			reservations = append(reservations, entry)
-		} else {
-			hosts = append(hosts, attribute{string(text(entry.IP)), list(strings.Fields(entry.Names), text)})
-		}
-	}
-	var options []libvirtxml.NetworkDnsmasqOption
-	if network.DnsmasqOptions != nil {
-		options = network.DnsmasqOptions.Option
-	}
-	return block(`module "network"`,
-		attribute{"source", text("./modules/network") + "\n"},
-		attribute{"name", text(network.Name)},
-		attribute{"mode", text(mode)},
-		attribute{"cidr", text(layout.SubnetOf(network).String())},
-		attribute{"domain", text(network.Domain.Name)},
-		attribute{"bridge", inline(attribute{"name", text(network.Bridge.Name)}, attribute{"mac", text(network.MAC.Address)})},
-		attribute{"metadata", text(network.Metadata.XML)},
-		attribute{"reservations", list(reservations, func(e layout.Entry) expr {
-			return inline(attribute{"mac", text(e.MAC)}, attribute{"ip", text(e.IP)}, attribute{"name", text(e.Names)})
-		})},
-		attribute{"dns_hosts", object(hosts...)},
-		attribute{"dns_forwarders", list(network.DNS.Forwarders, func(f libvirtxml.NetworkDNSForwarder) expr { return text(f.Addr) })},
-		attribute{"dnsmasq_options", list(options, func(o libvirtxml.NetworkDnsmasqOption) expr { return text(o.Value) })},
-	)
 }
 
 func (r Root) imagesModule() string {
@@ -244,11 +203,12 @@ func (r Root) outputs() []byte {
 		ip := expr("null")
 		if r.Wait {
 			ip = readyAddress(m.Record.Name, m.Record.Name) + ".ip"
-		} else if nic.IP.IsValid() {
-			ip = text(nic.IP.String())
+		} else if nic.Address().IsValid() {
+			ip = text(nic.Address().String())
 		}
 		machines = append(machines, attribute{name, object(
-			attribute{"domain", expr(fmt.Sprintf("module.%s.machines[%s].name", label(m.Record.Name), name))}, attribute{"ip", ip}, attribute{"mac", text(nic.MAC)})})
+			attribute{"domain", expr(fmt.Sprintf("module.%s.machines[%s].name", label(m.Record.Name), name))}, attribute{"ip", ip},
+			attribute{"ip6", map[bool]expr{true: text(nic.IP6.String())}[nic.IP6.IsValid()]}, attribute{"mac", text(nic.MAC)})})
 	}
 	description, value := "Each workspace's domain and first addresses.", object(machines...)
 	if r.Wait {

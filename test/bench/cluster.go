@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -99,12 +98,10 @@ func (b *bench) placeClaims(count int) (result placed, err error) {
 	}
 	result.perClaim = time.Since(began) / time.Duration(count)
 	var claims api.WorkspaceList
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", controller.Process.Pid))
+	result.peakMB, err = peakMB(controller.Process.Pid)
 	if err := errors.Join(err, c.Client.List(ctx, &claims)); err != nil {
 		return result, err
 	}
-	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	result.peakMB = kib * 1024 / 1e6
 	perHost := map[string]int{}
 	for _, claim := range claims.Items {
 		if perHost[claim.Status.Host]++; perHost[claim.Status.Host] == claimsPerHost+1 {

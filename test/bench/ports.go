@@ -9,8 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -144,17 +142,16 @@ func (b *bench) idleConnections(process int) error {
 		time.Sleep(2 * time.Millisecond) // an emulated guest accepts no faster
 	}
 	time.Sleep(5 * time.Second)
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process))
+	peak, err := peakMB(process)
 	if err != nil {
 		return err
 	}
-	peak, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	for _, conn := range conns {
 		if err := fetchOn(conn, 1); err != nil {
 			return err
 		}
 	}
-	b.atMost("MB resident, with 5,000 idle connections", peak*1024/1e6, 150)
+	b.atMost("MB resident, with 5,000 idle connections", peak, 150)
 	return nil
 }
 

@@ -122,7 +122,7 @@ func (p *Project) Objects() []string {
 	p.t.Helper()
 	var objects []string
 	for name := range strings.FieldsSeq(Virsh(p.t, "list", "--all", "--name") + " " + Virsh(p.t, "net-list", "--all", "--name")) {
-		if strings.HasPrefix(name, p.Name+".") || name == "virtspace-"+p.Name {
+		if strings.HasPrefix(name, p.Name+".") || strings.HasPrefix(name+".", "virtspace-"+p.Name+".") {
 			objects = append(objects, name)
 		}
 	}

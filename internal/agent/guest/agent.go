@@ -112,6 +112,12 @@ func (a *agent) run() {
 			a.reload()
 		}
 		go a.grower.recheck()
+		a.mu.Lock()
+		settings := a.settings
+		a.mu.Unlock()
+		if len(settings.Cards) > 0 && !settings.Seal {
+			a.wire(settings)
+		}
 	}
 
 	a.mu.Lock()

@@ -57,10 +57,13 @@ func (c *cloning) becomeClone(ctx context.Context, settings protocol.Settings, h
 		{"renew the machine's ids", func() error { return c.renewIDs(clone.UUID, &later) }},
 		{"set the host name", func() error { return c.rename(saved.Hostname, settings.Hostname, clone.Domain) }},
 		{"make host keys", func() error { return c.ssh.renewHostKeys(saved) }},
-		{"rewrite the network's configuration", func() error { return c.network.rewriteMACs(saved.Network.Cards, macs) }},
+		{"rewrite the network's configuration", func() error {
+			c.network.useLinkLayerDUID(settings.Cards)
+			return c.network.rewriteMACs(saved.Network.Cards, macs)
+		}},
 		{"adopt the template's records", func() error { return c.adoptRecords(saved.InstanceID, settings.InstanceID) }},
 		{"set the clock", func() error { return c.catchUp(ctx, hostReady, clone.UnixMillis) }},
-		{"bring the network up", func() error { return c.network.plug(ctx, saved.Network, macs, *clone, &later) }},
+		{"bring the network up", func() error { return c.network.plug(ctx, saved.Network, macs, settings, &later) }},
 	} {
 		began := time.Now()
 		if err := part.do(); err != nil {

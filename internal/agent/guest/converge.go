@@ -23,6 +23,7 @@ func (a *agent) converge(ctx context.Context, settings protocol.Settings) {
 		}
 		a.grower.forget()
 	}
+	a.wire(settings)
 	a.script.stopIfOutdated(settings)
 	if !a.awaitRoom(ctx, settings) || !a.awaitCloudInit(ctx) {
 		return
@@ -43,6 +44,19 @@ func (a *agent) converge(ctx context.Context, settings protocol.Settings) {
 		}
 	}
 	a.probe(ctx, settings)
+}
+
+// wire gives the cards their IPv6 addresses. The host waits until they have them, and then shows this warning.
+func (a *agent) wire(settings protocol.Settings) {
+	if a.machine.exists(templateFile) {
+		return
+	}
+	a.machine.network.useLinkLayerDUID(settings.Cards)
+	if err := a.machine.network.ensureIPv6(settings.Cards); err != nil {
+		a.progress.warn("ipv6", err.Error())
+	} else {
+		a.progress.warn("ipv6")
+	}
 }
 
 // awaitCloudInit reports whether cloud-init succeeded. A failure is reported
@@ -111,6 +125,7 @@ func (a *agent) setUp(ctx context.Context, settings protocol.Settings) error {
 	if !a.cloudInit.running { // its last stage comes after the network
 		a.awaitNetwork(ctx)
 	}
+	a.wire(settings)
 	return nil
 }
 

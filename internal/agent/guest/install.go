@@ -21,10 +21,10 @@ const (
 
 // cloud-init starts the agent, and gets no further than its first write if the root is full or read-only.
 const reviveText = `[Unit]
-Description=virtspace agent, on a full or read-only root
+Description=virtspace agent, before cloud-init
 DefaultDependencies=no
 After=systemd-remount-fs.service var.mount var-lib.mount
-Before=cloud-init-main.service cloud-init-local.service shutdown.target
+Before=cloud-init-main.service cloud-init-local.service network-pre.target shutdown.target
 Conflicts=shutdown.target
 
 [Service]
@@ -70,11 +70,15 @@ func Start() error {
 	return run.Run()
 }
 
-// Revive does nothing if the root has room, or gets some from a disk that has grown.
+// Revive runs before cloud-init. It follows a change of the NICs' MACs, and starts the agent if the root has no room, and gets none from a disk that has grown.
 func Revive() error {
 	m := newMachine(&system{root: "/"})
-	if m.storage.checkRoom() == nil || m.requireWorkspace() != nil {
+	if m.requireWorkspace() != nil {
 		return nil //nolint:nilerr // a copy of the disk may boot anywhere
+	}
+	if m.storage.checkRoom() == nil {
+		settings, _ := m.settings.read() // the agent reports what is wrong with them
+		return m.network.followMACs(settings.Cards)
 	}
 	var growing error
 	if root, found := m.storage.systemDisk(); found {

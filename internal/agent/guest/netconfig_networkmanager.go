@@ -42,7 +42,7 @@ func completeProfile(profile string, link protocol.Link) string {
 		metric = route.Metric
 	}
 	switch {
-	case !link.DHCP && len(link.Addresses) == 0 && !strings.Contains(profile, ipv4):
+	case !link.DHCP && !link.DHCP6 && len(link.Addresses) == 0 && !strings.Contains(profile, ipv4):
 		return profile + "\n" + ipv4 + "method=disabled\n\n[ipv6]\nmethod=ignore\n"
 	case metric > 0 && !strings.Contains(profile, "\nroute-metric="):
 		return strings.Replace(profile, ipv4, fmt.Sprintf("%sroute-metric=%d\n", ipv4, metric), 1)

@@ -47,6 +47,8 @@ type savedCard struct {
 	Files []string `json:"files,omitempty"`
 }
 
+func (c savedCard) wasLeased() bool { return c.Leased }
+
 // network is the guest's NICs and their configuration.
 type network struct{ *system }
 
@@ -86,7 +88,8 @@ func (n *network) unplug(otherMACs []string) (saved savedNetwork, err error) {
 	switch {
 	case len(n.processes("NetworkManager")) > 0:
 		stop, saved.Manager = []string{"systemctl", "stop", "NetworkManager.service"}, []string{"systemctl", "start", "NetworkManager.service"}
-	case len(n.glob("/run/systemd/netif/leases/*")) > 0:
+	case len(n.glob("/run/systemd/netif/leases/*")) > 0, // it keeps none there for IPv6
+		!slices.ContainsFunc(saved.Cards, savedCard.wasLeased) && len(clients) == 0 && len(n.processes("systemd-network")) > 0:
 		units := []string{"systemd-networkd.service"}
 		for _, socket := range n.glob("/usr/lib/systemd/system/systemd-networkd*.socket") {
 			units = append(units, path.Base(socket))
@@ -144,8 +147,13 @@ func (n *network) rewriteMACs(cards []savedCard, fresh []string) (err error) {
 	return err
 }
 
-// plug returns once each card that had an address has one again.
-func (n *network) plug(ctx context.Context, saved savedNetwork, macs []string, clone protocol.Clone, later *[]func() error) error {
+// plug returns once each card that had an IPv4 address has one again.
+func (n *network) plug(ctx context.Context, saved savedNetwork, macs []string, settings protocol.Settings, later *[]func() error) error {
+	clone := *settings.Clone
+	for i := range saved.Cards {
+		noIPv4 := slices.ContainsFunc(settings.Cards, func(card protocol.Card) bool { return card.MAC == macs[i] && card.NoIPv4 })
+		saved.Cards[i].Leased = (saved.Cards[i].Leased || len(saved.Cards) == 1) && !noIPv4
+	}
 	if saved.Manager != nil {
 		if err := n.resetCards(saved.Cards); err != nil {
 			return err
@@ -203,14 +211,14 @@ func (n *network) awaitAddresses(ctx context.Context, cards []savedCard, macs []
 	defer cancel()
 	for i, card := range cards {
 		leased := func(now protocol.Interface) bool { return now.MAC == macs[i] && hasIPv4(now) }
-		for (card.Leased || len(cards) == 1) && !slices.ContainsFunc(n.interfaces(), leased) {
+		for card.Leased && !slices.ContainsFunc(n.interfaces(), leased) {
 			if !sleep(ctx, 50*time.Millisecond) {
 				return fmt.Errorf("DHCP gave %s no address", card.Name)
 			}
 		}
 	}
 	// The route and the resolver follow the address, where the network has them.
-	for tries := 0; tries < 20 && defaultGateway(n.text("/proc/net/route")) == ""; tries++ {
+	for tries := 0; tries < 20 && slices.ContainsFunc(cards, savedCard.wasLeased) && defaultGateway(n.text("/proc/net/route")) == ""; tries++ {
 		sleep(ctx, 50*time.Millisecond)
 	}
 	sleep(ctx, 50*time.Millisecond)

@@ -25,6 +25,7 @@ type Link struct {
 	MTU      int    `json:"mtu,omitempty"`
 
 	DHCP          bool `json:"dhcp4,omitempty"`
+	DHCP6         bool `json:"dhcp6,omitempty"`
 	DHCPOverrides struct {
 		Metric int `json:"route-metric"`
 	} `json:"dhcp4-overrides,omitzero"`
@@ -33,6 +34,17 @@ type Link struct {
 	Nameservers struct {
 		Addresses []netip.Addr `json:"addresses"`
 	} `json:"nameservers,omitzero"`
+}
+
+// Card is what the agent does for a NIC, beyond the seed's network-config.
+type Card struct {
+	MAC string `json:"mac"`
+	// FormerMACs may still be in the guest's configuration.
+	FormerMACs []string `json:"former_macs,omitempty"`
+	// IPv6 is its address, with the length of its subnet. Gateway6 is zero where that leads nowhere.
+	IPv6     netip.Prefix `json:"ipv6,omitzero"`
+	Gateway6 netip.Addr   `json:"gateway6,omitzero"`
+	NoIPv4   bool         `json:"no_ipv4,omitempty"`
 }
 
 // Route is a link's static route.

@@ -46,6 +46,8 @@ type Settings struct {
 	Clone *Clone `json:"clone,omitempty"`
 	// OtherMACs are those of a template's or a clone's NICs, in order, from the second on.
 	OtherMACs []string `json:"other_macs,omitempty"`
+	// Cards has only those NICs that there is something to do for.
+	Cards []Card `json:"cards,omitempty"`
 	// Nested requires that User can open /dev/kvm.
 	Nested bool `json:"nested,omitempty"`
 	// User is the login. Without one, the agent leaves accounts alone.

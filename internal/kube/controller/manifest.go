@@ -50,10 +50,14 @@ func checkTemplate(template *api.WorkspaceTemplate, machine *spec.Workspace) err
 		return fmt.Errorf("spec.hostSelector: %w", err)
 	}
 	switch {
+	case machine.Blank:
+		return errors.New("spec.workspace.blank: only the agent can say that a Workspace is Ready, and that takes an image: remove this key")
 	case machine.Agent.Disabled:
 		return errors.New("spec.workspace.agent.enabled: only the agent can say that a Workspace is Ready: remove this key")
 	case len(machine.Ports) > 0:
 		return errors.New("spec.workspace.ports: every claim on a host would want the same port: remove this key")
+	case machine.BMC != nil:
+		return errors.New("spec.workspace.bmc: the controller decides whether the VM runs: remove this key")
 	case machine.IdleStop > 0:
 		return errors.New("spec.workspace.idle_stop: the controller would start the VM again: remove this key")
 	case slices.ContainsFunc(machine.NICs, func(nic spec.NIC) bool { return nic.IP.IsValid() || nic.MAC != "" }):

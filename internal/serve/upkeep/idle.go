@@ -136,14 +136,17 @@ func (s *idlers) putToSleep(ctx context.Context, m watch.Machine) error {
 
 func (s *idlers) hostSockets(ctx context.Context) ([]sockets.Socket, error) {
 	tables, err := s.conn.Host.Pools.ReadFiles(ctx, "/proc/net", "tcp")
-	return sockets.Parse(strings.Join(tables, "")), err
+	more, _ := s.conn.Host.Pools.ReadFiles(ctx, "/proc/net", "tcp6") // IPv6 may be turned off
+	return sockets.Parse(strings.Join(append(tables, more...), "")), err
 }
 
 // lastUse is the latest that the guest, the host or the ports know of. It is zero if they know of none.
 func (s *idlers) lastUse(ctx context.Context, m watch.Machine, fromHost []sockets.Socket) (time.Time, error) {
 	quiet, err := askQuiet(ctx, s.conn.Host, m.Machine)
 	address, _ := netip.ParseAddr(m.Status.IP) // no socket leads to a zero one
-	quiet = min(quiet, sockets.QuietFor(fromHost, func(socket sockets.Socket) bool { return socket.Remote.Addr() == address }))
+	quiet = min(quiet, sockets.QuietFor(fromHost, func(socket sockets.Socket) bool {
+		return socket.Remote.Addr() == address || socket.Remote.Addr() == m.Address6()
+	}))
 	last := lastOnPorts(m, s.proxy.Stats())
 	if seen := time.Now().Add(-quiet); quiet < sockets.Memory && seen.After(last) {
 		last = seen

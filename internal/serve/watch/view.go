@@ -3,6 +3,7 @@ package watch
 
 import (
 	"slices"
+	"time"
 
 	"github.com/virtspace/virtspace/internal/inspect"
 	"github.com/virtspace/virtspace/internal/libvirt"
@@ -31,6 +32,8 @@ type Machine struct {
 	Serves bool
 	// Leaving says that a command is about to shut it down.
 	Leaving bool
+	// Reset is when its guest last began to boot again in the same QEMU, if that was seen.
+	Reset time.Time
 	// Usage has the last readings of this run, oldest first.
 	Usage []inspect.Usage
 }

@@ -21,9 +21,10 @@ const rereadEvery = time.Minute
 // Watcher follows one host.
 type Watcher struct {
 	// OnReady, if it is set before Run, hears how long each boot took whose start was seen.
-	OnReady func(project string, took time.Duration)
-	conn    *connection.Conn
-	events  chan libvirt.Event
+	OnReady  func(project string, took time.Duration)
+	conn     *connection.Conn
+	events   chan libvirt.Event
+	settling chan settling
 
 	mu      sync.Mutex
 	entries map[string]*entry
@@ -35,7 +36,7 @@ type Watcher struct {
 
 // New returns a watcher that knows nothing until it runs.
 func New(c *connection.Conn) *Watcher {
-	return &Watcher{conn: c, events: make(chan libvirt.Event, 1024), entries: map[string]*entry{}, outdated: make(chan struct{})}
+	return &Watcher{conn: c, events: make(chan libvirt.Event, 1024), settling: make(chan settling), entries: map[string]*entry{}, outdated: make(chan struct{})}
 }
 
 // View never waits for the host.
@@ -77,6 +78,27 @@ func (w *Watcher) Reread(id string) {
 	}
 }
 
+// settling is a wish to know when a domain has been read again.
+type settling struct {
+	id   string
+	done chan struct{}
+}
+
+// Settle returns once the view has what was done to a domain before the call, or the host has had some seconds for that.
+func (w *Watcher) Settle(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	wish := settling{id, make(chan struct{})}
+	select {
+	case w.settling <- wish:
+	case <-ctx.Done():
+	}
+	select {
+	case <-wish.done:
+	case <-ctx.Done():
+	}
+}
+
 // change runs edit under the lock, and ends the current view if that returns true.
 func (w *Watcher) change(edit func() bool) {
 	w.mu.Lock()
@@ -115,8 +137,13 @@ func (w *Watcher) follow(ctx context.Context) error {
 	}
 	reread := time.NewTicker(rereadEvery)
 	defer reread.Stop()
+	var waiting settling
 	for all, changed := true, map[string]bool{}; ; {
-		if changed, err = w.read(ctx, all, changed); err != nil {
+		if changed, err = w.read(ctx, all, changed); waiting.done != nil {
+			close(waiting.done)
+			waiting = settling{}
+		}
+		if err != nil {
 			return err
 		}
 		var again <-chan time.Time
@@ -129,6 +156,8 @@ func (w *Watcher) follow(ctx context.Context) error {
 			for len(w.events) > 0 {
 				w.note(<-w.events, changed)
 			}
+		case waiting = <-w.settling:
+			changed[waiting.id] = true
 		case <-reread.C:
 			all = true
 		case <-again:
@@ -143,7 +172,8 @@ func (w *Watcher) note(event libvirt.Event, changed map[string]bool) {
 	w.change(func() bool {
 		e := w.entries[event.UUID]
 		if e != nil && event.Reset {
-			e.beginBoot(time.Now())
+			e.Reset = time.Now()
+			e.beginBoot(e.Reset)
 		}
 		return e != nil && event.Reset
 	})

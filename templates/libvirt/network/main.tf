@@ -1,23 +1,46 @@
 # A private network with DHCP and DNS.
 
 locals {
-  prefix = tonumber(split("/", var.cidr)[1])
+  ipv4 = [for cidr in var.cidr[*] : {
+    address = cidrhost(cidr, 1)
+    prefix  = tonumber(split("/", cidr)[1])
+    # libvirt makes reverse zones of whole octets only.
+    local_ptr = tonumber(split("/", cidr)[1]) % 8 == 0 && var.dhcp ? "yes" : null
+    tftp      = var.tftp_root == null ? null : { root = var.tftp_root }
+    dhcp      = var.dhcp ? { hosts = var.reservations, ranges = var.dynamic_range[*] } : null
+  }]
+
+  # The range is for firmware, and for a guest whose DUID is not yet made of its MAC.
+  ipv6 = [for cidr in var.cidr6[*] : {
+    family    = "ipv6"
+    address   = cidrhost(cidr, 1)
+    prefix    = 64
+    local_ptr = var.dhcp ? "yes" : null
+    dhcp      = var.dhcp ? { ranges = [{ start = cidrhost(cidr, 4294901761), end = cidrhost(cidr, 4294905856) }] } : null
+  }]
+
+  # The provider cannot give a reservation a DUID, so these go to dnsmasq directly.
+  options = concat(var.dnsmasq_options, [for r in var.reservations6 : "dhcp-host=${join(",", compact(["id:00:03:00:01:${r.mac}", r.name, "[${r.ip}]"]))}"])
+
+  # A network that has none of these keeps its digest.
+  rarer = var.cidr6 == null && var.dhcp && var.mtu == null && var.tftp_root == null ? "" : jsonencode([var.cidr6, var.dhcp, var.mtu, var.tftp_root])
 }
 
 # The provider accepts an edit to a network and never sends it to libvirt, so
 # any change makes the network anew. Machines that were given its id restart,
 # which plugs them in again.
 resource "terraform_data" "settings" {
-  triggers_replace = sha256(jsonencode([
+  triggers_replace = sha256(join("", [jsonencode([
     var.cidr, var.mode, var.domain, var.bridge, var.reservations, var.dynamic_range,
-    var.dns_hosts, var.dns_forwarders, var.dnsmasq_options, var.metadata,
-  ]))
+    var.dns_hosts, var.dns_forwarders, local.options, var.metadata,
+  ]), local.rarer]))
 }
 
 resource "libvirt_network" "this" {
   name      = var.name
   autostart = true
-  forward   = var.mode == "isolated" ? null : { mode = var.mode }
+  forward   = var.mode == "isolated" ? null : { mode = var.mode, nat = var.mode == "nat" && var.cidr6 != null ? { ipv6 = "yes" } : null }
+  mtu       = var.mtu == null ? null : { size = var.mtu }
   mac       = var.bridge.mac == null ? null : { address = var.bridge.mac }
   domain    = var.domain == null ? null : { name = var.domain, local_only = "yes" }
 
@@ -28,22 +51,14 @@ resource "libvirt_network" "this" {
   bridge = { name = var.bridge.name, stp = "off" }
 
   dns = {
+    enable     = var.dhcp ? null : "no"
     forwarders = [for address in var.dns_forwarders : { addr = address }]
     host       = [for ip, names in var.dns_hosts : { ip = ip, hostnames = [for name in names : { hostname = name }] }]
   }
 
-  ips = [{
-    address = cidrhost(var.cidr, 1)
-    prefix  = local.prefix
-    # libvirt makes reverse zones of whole octets only.
-    local_ptr = local.prefix % 8 == 0 ? "yes" : null
-    dhcp = {
-      hosts  = var.reservations
-      ranges = var.dynamic_range[*]
-    }
-  }]
+  ips = flatten([local.ipv4, local.ipv6])
 
-  dnsmasq_options = length(var.dnsmasq_options) == 0 ? null : { option = [for line in var.dnsmasq_options : { value = line }] }
+  dnsmasq_options = length(local.options) == 0 ? null : { option = [for line in local.options : { value = line }] }
 
   lifecycle {
     replace_triggered_by = [terraform_data.settings]

@@ -4,6 +4,6 @@ output "network" {
 }
 
 output "gateway" {
-  description = "The host's address on the network."
-  value       = cidrhost(var.cidr, 1)
+  description = "The host's address on the network: IPv4, unless it has only IPv6."
+  value       = try(cidrhost(coalesce(var.cidr, var.cidr6), 1), null)
 }

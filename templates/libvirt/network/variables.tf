@@ -11,11 +11,41 @@ variable "name" {
 variable "cidr" {
   description = "The IPv4 subnet. The host takes its first address."
   type        = string
+  default     = null
 
   validation {
-    condition     = can(cidrnetmask(var.cidr)) && can(cidrhost(var.cidr, 3))
+    condition     = var.cidr == null || can(cidrnetmask(var.cidr)) && can(cidrhost(var.cidr, 3))
     error_message = "Write an IPv4 subnet of /30 or larger, such as 10.77.0.0/24."
   }
+}
+
+variable "cidr6" {
+  description = "The IPv6 subnet. The host takes its first address."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.cidr6 == null || can(regex(":.*/64$", var.cidr6)) && can(cidrhost(var.cidr6, 1))
+    error_message = "Write an IPv6 subnet of /64, such as fd00:77::/64."
+  }
+}
+
+variable "dhcp" {
+  description = "Whether libvirt serves DHCP, DNS and router advertisements there."
+  type        = bool
+  default     = true
+}
+
+variable "mtu" {
+  description = "The MTU, if it is not 1500."
+  type        = number
+  default     = null
+}
+
+variable "tftp_root" {
+  description = "A folder on the host to serve by TFTP over IPv4."
+  type        = string
+  default     = null
 }
 
 variable "mode" {
@@ -60,6 +90,12 @@ variable "reservations" {
     condition     = length(distinct(var.reservations[*].ip)) == length(var.reservations) && length(distinct(var.reservations[*].mac)) == length(var.reservations)
     error_message = "No two reservations may share an address or a MAC."
   }
+}
+
+variable "reservations6" {
+  description = "The addresses that DHCPv6 gives to clients whose DUID is made of these MACs."
+  type        = list(object({ mac = string, ip = string, name = optional(string) }))
+  default     = []
 }
 
 variable "dynamic_range" {

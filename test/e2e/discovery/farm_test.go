@@ -3,6 +3,7 @@
 package discovery
 
 import (
+	"fmt"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -51,8 +52,25 @@ func TestAFarmIsDiscoveredAndOneWorkerInstalled(t *testing.T) {
 	}
 
 	install(t, p)
+	nextCluster(t, p)
 	p.OK("down", "--yes", "--stop-timeout", "1s")
 	p.Gone()
+}
+
+// nextCluster brings a new ISO, a new MAC and a larger machine. worker0 is installed, and worker2 is not.
+func nextCluster(t *testing.T, p *harness.Project) {
+	t.Helper()
+	harness.Sh(t, `{ cat "$1"; head -c 2048 /dev/zero; } >"$2/next.iso"`, harness.Guest(t, "live"), p.Dir)
+	installed, old := harness.Virsh(t, "dumpxml", "farm.worker0"), cdromOf(t, "farm.worker2").Source.File.File
+	p.Write(strings.Replace(farm, "@live@", "./next.iso", 1))
+	p.WriteFile("workers.csv", "Name,IP,MAC,RAM (MB),Role\nworker0,10.81.0.20,52:54:00:aa:00:20,,\nworker2,10.81.0.22,52:54:00:aa:00:99,576,Control Plane\n")
+	p.OK("plan").OK(t, "next.iso", "52:54:00:aa:00:22", "52:54:00:aa:00:99").Lacks(t, "replace", "worker0")
+	p.OK("up").OK(t, "worker0: installed", "worker2: discovered")
+	harness.Equal(t, "the installed worker", harness.Virsh(t, "dumpxml", "farm.worker0"), installed)
+	harness.Equal(t, "whether the other is still on the old ISO", cdromOf(t, "farm.worker2").Source.File.File == old, false)
+	now := p.List()["worker2"]
+	harness.Equal(t, "the other", fmt.Sprint(now.MAC, " ", now.Role, " ", now.MemoryBytes>>20), "52:54:00:aa:00:99 control-plane 576")
+	p.Converged()
 }
 
 func checkDiscovered(t *testing.T, p *harness.Project) {

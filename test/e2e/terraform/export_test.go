@@ -99,6 +99,46 @@ workspaces:
 	p.equalsNative(exported)
 }
 
+func TestSeveralNetworksAndIPv6(t *testing.T) {
+	p := newProject(t, "stacks", `
+network: {cidr6: "fd00:97::/64", dns: {records: [{name: api, ip: "fd00:97::5"}]}, boot: {script: "http://a.test/b?c=${mac}&d", file: a.0, tftp_root: /tmp}}
+networks:
+  six: {mode: isolated, cidr: none, cidr6: auto, mtu: 9000}
+  quiet: {cidr: 10.97.0.0/24, dhcp: false}
+  switch: {cidr: none, dhcp: false}
+workspaces:
+  a: {@small@, nics: [{ip6: "fd00:97::21"}, {network: six}, {network: quiet}, {network: switch}]}
+  b: {@small@, nics: [{network: six}]}
+`)
+	p.backend("up").OK(t)
+	p.Shell("b", "sudo ping -c 1 -W 20 "+strings.Fields(p.Shell("a", "ip -o -6 address show dev eth1 scope global | tr / ' '"))[3])
+	harness.Sh(t, `grep -F 'dhcp-host=id:00:03:00:01:'"$1"',a,[fd00:97::21]' /var/lib/libvirt/dnsmasq/virtspace-stacks.conf`, p.List()["a"].MAC)
+	p.backend("plan", "--detailed-exitcode").OK(t)
+	p.engine("tofu", ".virtspace/terraform/stacks", "plan", "-detailed-exitcode").OK(t)
+	p.backend("down", "--yes").OK(t)
+	p.gone()
+}
+
+func TestANewISOReachesWorkersThatAreNotInstalled(t *testing.T) {
+	manifest := func(iso, count string) string {
+		return "workspaces: {worker: {discovery_iso: ./" + iso + ", memory: 512MiB, disk: 1GiB, count: " + count + "}}"
+	}
+	p := newProject(t, "again", manifest("first.iso", "2"))
+	harness.Sh(t, `cp "$1" "$2/first.iso"; { cat "$1"; head -c 2048 /dev/zero; } >"$2/second.iso"`, harness.Guest(t, "live"), p.Dir)
+	p.backend("up", "--no-start").OK(t)
+	isoOf := func(name string) string {
+		return harness.Virsh(t, "dumpxml", "again."+name, "--xpath", "//disk[@device='cdrom']/source")
+	}
+	first := isoOf("worker-0")
+	harness.Sh(t, `qemu-io -c 'write 0 8M' "$(virsh domblklist again.worker-0 | awk '$1 == "vda" { print $2 }')"`)
+	p.Write(manifest("second.iso", "3"))
+	p.backend("up", "--no-start").OK(t)
+	harness.Equal(t, "the installed one's ISO", isoOf("worker-0"), first)
+	harness.Equal(t, "whether the others have the new one", isoOf("worker-1") != first && isoOf("worker-1") == isoOf("worker-2"), true)
+	p.backend("plan", "--no-start", "--detailed-exitcode").OK(t)
+	p.backend("down", "--yes").OK(t)
+}
+
 func TestAWaitingExportStartsDependentsOnceAServiceIsReady(t *testing.T) {
 	for _, engine := range engines {
 		t.Run(engine, func(t *testing.T) {

@@ -1,0 +1,54 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
+	"github.com/virtspace/virtspace/internal/state"
+)
+
+// waveSize is how many of an entry's machines restart at a time. Three or five that need a quorum keep it.
+func waveSize(machines int) int { return min(max(machines/4, 1), 10) }
+
+// canWait reports a restart that need not come first, since the guest works on as it is until then.
+func (setup *Setup) canWait() bool {
+	return setup.Restart && !setup.stopped && !setup.urgent && setup.Have.Domain.State == libvirt.Running &&
+		layout.KeepsAddresses(setup.Have.Domain.Live, setup.Want.Record)
+}
+
+// planWaves leaves only the first few restarts of each entry with the rest of the work.
+func (p *planner) planWaves() {
+	for _, group := range p.Manifest.Workspaces {
+		size, place := waveSize(len(group.Hosts)), 0
+		for _, setup := range p.setups {
+			if setup.Want.Record.Group == group.Name && setup.canWait() {
+				setup.wave = place / size
+				place++
+			}
+		}
+		if place > size {
+			p.note(fmt.Sprintf("the machines of %s restart %d at a time, and each must be ready before the next", group.Name, size))
+		}
+	}
+}
+
+func (p *planner) inWave(wave int) []*Setup {
+	return slices.DeleteFunc(slices.Clone(p.setups), func(setup *Setup) bool { return setup.wave != wave })
+}
+
+// laterWaves follow the first Start.
+func (p *planner) laterWaves(first *Start) (ops []Op) {
+	for wave := 1; len(p.inWave(wave)) > 0; wave++ {
+		first.Awaited = true
+		start := Start{Leased: first.Leased, Awaited: len(p.inWave(wave+1)) > 0}
+		var machines []*state.Machine
+		for _, setup := range p.inWave(wave) {
+			machines = append(machines, setup.Have)
+			start.Machines = append(start.Machines, &state.Machine{Record: setup.Want.Record, Domain: setup.Have.Domain})
+		}
+		ops = append(ops, Wave{ShutDownAll{Machines: machines}, SetUp{p.inWave(wave)}, start})
+	}
+	return ops
+}
