@@ -444,7 +444,7 @@ func (h *modelHost) start(name string) {
 	domain.Live, domain.State = cmp.Or(domain.Live, domain.Config), libvirt.Running
 	for _, disk := range domain.Live.Devices.Disks {
 		volume := h.volumes[layout.DiskPath(disk)]
-		if volume == nil && disk.Source != nil {
+		if volume == nil && layout.DiskPath(disk) != "" {
 			h.t.Fatalf("%s starts without %s", name, layout.DiskPath(disk))
 		} else if disk.ReadOnly == nil {
 			volume.written = true
