@@ -56,7 +56,7 @@ func reference(t *testing.T) []byte {
 		Sections                                                []referenceSection
 		Columns                                                 []referenceRow
 		Memory, Disk                                            string
-		Written, Ignition, Ports                                int
+		Written, Ignition, Ports, Networks                      int
 		CSVRow, MIMEHeader                                      Size
 		FileSize, PayloadSize, Text                             Size
 		Name, Parts, PartDepth, Depth, Values, Machines, Errors int
@@ -65,7 +65,7 @@ func reference(t *testing.T) []byte {
 		FileSize: maxFileSize, PayloadSize: maxPayloadSize, Text: maxText,
 		Name: maxNameLength, Parts: maxParts, PartDepth: maxPartDepth, Depth: maxDepth,
 		Written: maxWritten, Ignition: maxIgnition, CSVRow: maxCSVRow, MIMEHeader: maxMIMEHeader,
-		Values: maxValues, Machines: maxMachines, Errors: maxErrors, Ports: maxPorts,
+		Values: maxValues, Machines: maxMachines, Errors: maxErrors, Ports: maxPorts, Networks: maxNetworks,
 	}
 	for _, object := range objectsIn(manifestKeys, nil) {
 		section := referenceSection{Name: object.name, Exclusive: object.exclusive}

@@ -34,6 +34,17 @@ type machineNetwork struct {
 	CIDR netip.Prefix `json:"cidr"`
 }
 
+type podNetwork struct {
+	CIDR       string `json:"cidr"`
+	HostPrefix int    `json:"hostPrefix"`
+}
+
+// innerNetworks are OpenShift's usual ones, by whether they are IPv4. It needs them for each family that the nodes have, and has defaults only for IPv4.
+var innerNetworks = map[bool]struct {
+	pods     podNetwork
+	services string
+}{true: {podNetwork{"10.128.0.0/14", 23}, "172.30.0.0/16"}, false: {podNetwork{"fd01::/48", 64}, "fd02::/112"}}
+
 type installHost struct {
 	Name     string    `json:"name"`
 	Role     string    `json:"role"`
@@ -54,6 +65,8 @@ type installConfig struct {
 	Compute      []machinePool `json:"compute"`
 	Networking   struct {
 		Machines []machineNetwork `json:"machineNetwork"`
+		Pods     []podNetwork     `json:"clusterNetwork"`
+		Services []string         `json:"serviceNetwork"`
 	} `json:"networking,omitzero"`
 	Platform struct {
 		BareMetal struct {
@@ -81,7 +94,9 @@ func (f *Farm) installConfig(options WriteOptions) installConfig {
 		config.Arbiter = &machinePool{"arbiter", count["arbiter"]}
 	}
 	for _, address := range f.Nodes[0].main().Addresses {
-		config.Networking.Machines = append(config.Networking.Machines, machineNetwork{address.Masked()})
+		networks, inner := &config.Networking, innerNetworks[address.Addr().Is4()]
+		networks.Machines = append(networks.Machines, machineNetwork{address.Masked()})
+		networks.Pods, networks.Services = append(networks.Pods, inner.pods), append(networks.Services, inner.services)
 	}
 	return config
 }

@@ -59,7 +59,9 @@ func tryBuild(t rapid.TB, text string, facts layout.Facts) (*layout.Layout, erro
 	}
 	facts.Images = map[string]layout.Image{}
 	for _, group := range manifest.Workspaces {
-		facts.Images[group.Name] = layout.Image{Source: "source", SourceKey: "key", Path: "/pool/image", Format: layout.FormatQCOW2, Size: 1 << 30}
+		if !group.Blank {
+			facts.Images[group.Name] = layout.Image{Source: "source", SourceKey: "key", Path: "/pool/image", Format: layout.FormatQCOW2, Size: 1 << 30}
+		}
 	}
 	return layout.Build(manifest, facts)
 }

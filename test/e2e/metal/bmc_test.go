@@ -152,7 +152,7 @@ workspaces:
 	for from, refusal := range map[string]string{
 		local.url + "/waits.iso": "--local-media", strings.Replace(local.url, "127.0.0.1", "localhost", 1) + "/waits.iso": "--local-media",
 		gateway.url + "/?redirect=" + url.QueryEscape(local.url+"/waits.iso"): "--local-media",
-		gateway.url + "/virtspace.yaml":                                       "ISO", gateway.url + "/missing.iso": "404", "file://" + p.Dir + "/waits.iso": "http://",
+		gateway.url + "/virtspace.yaml":                                       "plain text", gateway.url + "/missing.iso": "404", "file://" + p.Dir + "/waits.iso": "http://",
 	} {
 		insert(from).OK(t, refusal, "status 400")
 	}

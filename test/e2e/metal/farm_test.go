@@ -18,7 +18,11 @@ initrd initrd.img
 boot
 `
 
-const kernelRuns = "Run /bin/busybox as init process"
+// What a console says after that, and after a boot of the whole live ISO.
+const (
+	kernelRuns     = "Run /bin/busybox as init process"
+	liveSystemRuns = "built-in shell"
+)
 
 func addBootFiles(t *testing.T, p *harness.Project) {
 	t.Helper()
@@ -53,7 +57,7 @@ workspaces:
 	}
 	p.OK("start", "net")
 	for _, name := range nodes {
-		awaitConsole(t, p, name, "Multi-User System", 1)
+		awaitConsole(t, p, name, liveSystemRuns, 1)
 		harness.Eventually(t, name+" has its address", func() bool {
 			return strings.Contains(harness.Virsh(t, "net-dhcp-leases", "virtspace-farm"), p.List()[name].IP+"/24")
 		})

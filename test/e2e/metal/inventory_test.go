@@ -124,7 +124,7 @@ workspaces: {node: {blank: true, bmc: true, running: false, cpus: 1, memory: 384
 	iso := serveFiles(t, "10.88.0.1:0", p.Dir).url + "/live.iso"
 	api("PATCH", "nodes/node", `[{"op": "add", "path": "/instance_info/boot_iso", "value": "`+iso+`"}, {"op": "add", "path": "/driver_info/deploy_iso", "value": "`+iso+`"}]`).OK(t)
 	ask("provision", "active", `"provision_state": "active"`)
-	awaitConsole(t, p, "node", "Multi-User System", 1)
+	awaitConsole(t, p, "node", liveSystemRuns, 1)
 	ask("provision", "deleted", `"provision_state": "available"`)
 	harness.Equal(t, "the media that Ironic has left", mediaOf(p), 0)
 }

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"libvirt.org/go/libvirtxml"
+
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/test/harness"
 )
 
@@ -66,11 +69,14 @@ workspaces:
 	p.Converged()
 
 	// This is what a restart of the network leaves if it is killed.
-	harness.Sh(t, `cd "$1"
-		echo '<network><name>virtspace-dual._parked</name><metadata><network xmlns="https://virtspace.dev/xmlns/network" version="1" project="dual" name="_parked"/></metadata></network>' >parking.xml
+	var network libvirtxml.Network
+	harness.Must(t, network.Unmarshal(harness.Virsh(t, "net-dumpxml", "virtspace-dual")))
+	parking, err := layout.ParkingFor(&network).Marshal()
+	harness.Must(t, err)
+	harness.Sh(t, `cd "$1"; echo "$2" >parking.xml
 		virsh net-define parking.xml; virsh net-start virtspace-dual._parked
 		virsh dumpxml dual.a --xpath '//interface[1]' | sed 's/<source [^>]*>/<source network="virtspace-dual._parked"\/>/' >nic.xml
-		virsh update-device dual.a nic.xml --live; virsh net-destroy virtspace-dual`, t.TempDir())
+		virsh update-device dual.a nic.xml --live; virsh net-destroy virtspace-dual`, t.TempDir(), parking)
 	p.OK("down", "b", "--yes")
 	p.Write(manifest("fd00:92::7", ""))
 	p.OK("up").OK(t, "interrupted restart")
