@@ -215,6 +215,7 @@ func (t table) cellsOf(r record) (cells []string) {
 		}
 		cells = append(cells, cell)
 	}
+	cells[cpusColumn] = strings.TrimSuffix(cells[cpusColumn], ".0") // as pandas writes a column with gaps
 	return cells
 }
 

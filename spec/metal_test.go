@@ -69,7 +69,7 @@ func TestMetalMistakes(t *testing.T) {
 
 func TestARowSetsItsMachinesSize(t *testing.T) {
 	for _, text := range []string{
-		"name,cpus,memory,disk,role\na,4,16GiB,120GB,control-plane\nb,,,,\n",
+		"name,cpus,memory,disk,role\na,4.0,16GiB,120GB,control-plane\nb,,,,\n",
 		"Host;vCPUs;RAM (GiB);Disk size in GB;Role\r\na;4;16;120;Control Plane\r\nb;;;;\r\n",
 		"role\tram\tdisk\tcores\tnode\ncontrol_plane\t16 GiB\t120 GB\t4\ta\n\t\t\t\tb\n",
 	} {

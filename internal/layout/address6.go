@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
+
+	"libvirt.org/go/libvirtxml"
 )
 
 // chooseSubnet6 gives each network a unique local prefix of its own, so two are as good as never the same.
@@ -46,3 +49,21 @@ func assignAddresses6(seats []*seat) error {
 
 // duidPrefix starts a DUID-LL, which is made of an Ethernet address alone.
 const duidPrefix = "00:03:00:01:"
+
+// DUID is the one that a NIC's IPv6 address is reserved for.
+func DUID(mac string) string { return duidPrefix + mac }
+
+// serverDUIDOption fixes the DUID that dnsmasq would choose by itself, and that libvirt would not tell.
+func serverDUIDOption(gateway netip.Addr) string {
+	return "dhcp-duid=0," + net.HardwareAddr(gateway.AsSlice()).String()
+}
+
+// ServerDUID is that of a network's DHCPv6 server, or nil if it is not known.
+func ServerDUID(network *libvirtxml.Network) []byte {
+	gateway := Gateway6Of(network).Addr()
+	if !slices.Contains(OptionsOf(network), serverDUIDOption(gateway)) {
+		return nil
+	}
+	byEnterpriseZero := []byte{0, 2, 0, 0, 0, 0}
+	return append(byEnterpriseZero, gateway.AsSlice()...)
+}

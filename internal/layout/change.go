@@ -128,7 +128,7 @@ func networkAspects(network *libvirtxml.Network) [][2]string {
 	for _, option := range OptionsOf(network) {
 		if wildcard, is := strings.CutPrefix(option, wildcardOption); is {
 			wildcards = append(wildcards, "*."+strings.Replace(wildcard, "/", " ", 1))
-		} else if _, value, _ := strings.Cut(option, "="); value != "" && !strings.HasPrefix(value, "set:") {
+		} else if _, value, _ := strings.Cut(option, "="); value != "" && !strings.HasPrefix(value, "set:") && option != serverDUIDOption(Gateway6Of(network).Addr()) {
 			boot = append(boot, value)
 		}
 	}

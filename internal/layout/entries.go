@@ -27,7 +27,7 @@ func (e Entry) String() string {
 // XML returns the entry as the one of the two kinds that it is.
 func (e Entry) XML() (*libvirtxml.NetworkDHCPHost, *libvirtxml.NetworkDNSHost) {
 	if e.MAC != "" && e.Is6() {
-		return &libvirtxml.NetworkDHCPHost{ID: duidPrefix + e.MAC, IP: e.IP, Name: e.Names}, nil
+		return &libvirtxml.NetworkDHCPHost{ID: DUID(e.MAC), IP: e.IP, Name: e.Names}, nil
 	}
 	if e.MAC != "" {
 		return &libvirtxml.NetworkDHCPHost{MAC: e.MAC, IP: e.IP, Name: e.Names}, nil

@@ -56,7 +56,11 @@ func (n *projectNetwork) ownXML(seats []*seat) *libvirtxml.Network {
 	for _, forwarder := range n.DNS.Forwarders {
 		network.DNS.Forwarders = append(network.DNS.Forwarders, libvirtxml.NetworkDNSForwarder{Addr: forwarder.String()})
 	}
-	for _, option := range append(n.wildcardOptions(), n.bootOptions()...) {
+	options := append(n.wildcardOptions(), n.bootOptions()...)
+	if n.subnet6.IsValid() {
+		options = append(options, serverDUIDOption(n.gateway6()))
+	}
+	for _, option := range options {
 		network.DnsmasqOptions = cmp.Or(network.DnsmasqOptions, new(libvirtxml.NetworkDnsmasqOptions))
 		network.DnsmasqOptions.Option = append(network.DnsmasqOptions.Option, libvirtxml.NetworkDnsmasqOption{Value: option})
 	}

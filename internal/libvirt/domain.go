@@ -266,7 +266,7 @@ func (d *Domains) RunTransient(ctx context.Context, domain *libvirtxml.Domain) (
 func (d *Domains) HoldTransient(ctx context.Context, domain *libvirtxml.Domain) (stop func(), err error) {
 	conn, err := d.createTransient(ctx, domain, rpc.DomainStartPaused)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the disks of domain %s: %w", domain.Name, err)
+		return nil, fmt.Errorf("cannot open the devices of domain %s: %w", domain.Name, err)
 	}
 	return func() { conn.socket.Close() }, nil
 }

@@ -26,6 +26,8 @@ type Lease struct {
 	MAC     string
 	IP      netip.Addr
 	Expires time.Time
+	// DUID and IAID are what DHCPv6 knows its holder by. It may not know the MAC.
+	DUID, IAID string
 }
 
 // List reads every network.
@@ -187,12 +189,18 @@ func (n *Networks) Update(ctx context.Context, name string, update EntryUpdate) 
 }
 
 // Leases lists the IPv4 leases of a network that have not expired.
-func (n *Networks) Leases(ctx context.Context, name string) (leases []Lease, err error) {
+func (n *Networks) Leases(ctx context.Context, name string) ([]Lease, error) {
+	leases, err := n.AllLeases(ctx, name)
+	return slices.DeleteFunc(leases, func(lease Lease) bool { return lease.IP.Is6() || lease.MAC == "" }), err
+}
+
+// AllLeases has those of DHCPv6 too.
+func (n *Networks) AllLeases(ctx context.Context, name string) (leases []Lease, err error) {
 	err = n.onNetwork(ctx, "read the leases of", name, func(l *rpc.Libvirt, ref rpc.Network) error {
 		found, _, err := l.NetworkGetDhcpLeases(ref, nil, 1, 0)
 		for _, lease := range found {
-			if ip, err := netip.ParseAddr(lease.Ipaddr); err == nil && ip.Is4() && len(lease.Mac) > 0 {
-				leases = append(leases, Lease{lease.Mac[0], ip, time.Unix(lease.Expirytime, 0)})
+			if ip, err := netip.ParseAddr(lease.Ipaddr); err == nil {
+				leases = append(leases, Lease{cmp.Or(lease.Mac...), ip, time.Unix(lease.Expirytime, 0), cmp.Or(lease.Clientid...), cmp.Or(lease.Iaid...)})
 			}
 		}
 		return err

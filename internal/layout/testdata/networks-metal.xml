@@ -32,6 +32,7 @@
   <options xmlns="http://libvirt.org/schemas/network/dnsmasq/1.0">
     <option value="address=/apps.lab.internal/10.78.0.6"></option>
     <option value="address=/apps.lab.internal/fd00:78::6"></option>
+    <option value="dhcp-duid=0,fd:00:00:78:00:00:00:00:00:00:00:00:00:00:00:01"></option>
   </options>
 </network>
 <network>

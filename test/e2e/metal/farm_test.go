@@ -21,7 +21,7 @@ boot
 // What a console says after that, and after a boot of the whole live ISO.
 const (
 	kernelRuns     = "Run /bin/busybox as init process"
-	liveSystemRuns = "built-in shell"
+	liveSystemRuns = "systemd[1]:"
 )
 
 func addBootFiles(t *testing.T, p *harness.Project) {

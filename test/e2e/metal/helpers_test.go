@@ -71,8 +71,11 @@ type files struct {
 
 func serveFiles(t *testing.T, address, dir string) *files {
 	t.Helper()
-	listener, err := net.Listen("tcp", address)
-	harness.Must(t, err)
+	var listener net.Listener
+	harness.Eventually(t, address+" is usable, as an IPv6 one is a moment after a guest joins its bridge", func() bool {
+		listener, _ = net.Listen("tcp", address)
+		return listener != nil
+	})
 	f := &files{url: "http://" + listener.Addr().String()}
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
@@ -106,7 +109,16 @@ func markerISO(t *testing.T, p *harness.Project, name string, reboots bool) {
 
 func awaitConsole(t *testing.T, p *harness.Project, name, text string, times int) {
 	t.Helper()
-	harness.Eventually(t, name+"'s console has "+text, func() bool { return strings.Count(p.OK("logs", "--console", name).Stdout, text) >= times })
+	var console string
+	defer func() {
+		if t.Failed() {
+			t.Logf("it ends with %q", console[max(0, len(console)-1000):])
+		}
+	}()
+	harness.Eventually(t, name+"'s console has "+text, func() bool {
+		console = p.OK("logs", "--console", name).Stdout
+		return strings.Count(console, text) >= times
+	})
 }
 
 // outsideFile is one that the project may not hold.

@@ -52,6 +52,7 @@ enabled_deploy_interfaces = ramdisk
 enabled_management_interfaces = redfish
 enabled_power_interfaces = redfish
 enabled_network_interfaces = noop
+enabled_vendor_interfaces = redfish
 [api]
 host_ip = 127.0.0.1
 api_workers = 1

@@ -3,6 +3,7 @@
 package networks
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 var publishers = []string{"debian", "debian-cloud", "enterprise"}
 
 func TestACloudImageFollowsANewMACOnDualStack(t *testing.T) {
-	harness.Long(t, "each image boots twice")
+	harness.Long(t, "each image boots three times")
 	for place, image := range publishers {
 		t.Run(image, func(t *testing.T) {
 			t.Parallel()
@@ -25,17 +26,20 @@ workspaces: {vm: {image: @` + image + `@, cpus: 1, memory: 768MiB, nics: [{mac: 
 			p := harness.NewProject(t, "mac-"+image, manifest("52:54:00:95:00:0"))
 			p.OK("up")
 			p.Shell("vm", "echo kept >file; ip -6 route | grep -q ^default")
+			awaitLease := func(mac string) {
+				// ifupdown runs no DHCPv6 client unless it is told to.
+				harness.Eventually(t, "DHCPv6 has given the reserved address to "+mac+n, func() bool {
+					return image == "debian" || regexp.MustCompile("fd00:95:"+n+"::21/64 .*"+mac+n).MatchString(harness.Virsh(t, "net-dhcp-leases", "virtspace-mac-"+image))
+				})
+			}
+			p.OK("restart")
+			awaitLease("52:54:00:95:00:0")
 			p.Write(manifest("52:54:00:95:00:1"))
 			p.OK("plan").OK(t, "52:54:00:95:00:0"+n, "52:54:00:95:00:1"+n).Lacks(t, "replace")
 			p.OK("up", "--restart")
 			harness.Equal(t, "the file", p.Shell("vm", "cat file"), "kept")
 			p.Converged()
-			if image == "debian" { // ifupdown runs no DHCPv6 client unless it is told to
-				return
-			}
-			harness.Eventually(t, "DHCPv6 has given the reserved address", func() bool {
-				return strings.Contains(harness.Virsh(t, "net-dhcp-leases", "virtspace-mac-"+image), "fd00:95:"+n+"::21/64")
-			})
+			awaitLease("52:54:00:95:00:1")
 		})
 	}
 }

@@ -81,7 +81,7 @@ workspaces:
 	p.Write(manifest("fd00:92::7", ""))
 	p.OK("up").OK(t, "interrupted restart")
 	harness.Equal(t, "the boot after an interrupted restart", p.Shell("a", bootID), first)
-	awaitName(t, "fd00:92::1", "b.dual.internal")
+	harness.Exec(t, "virsh", "net-dumpxml", "virtspace-dual").OK(t).Lacks(t, "fd00:92::22")
 	p.Converged()
 
 	p.OK("backup", "-o", "a.tar.zst")
