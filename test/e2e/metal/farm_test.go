@@ -65,7 +65,7 @@ workspaces:
 	awaitConsole(t, p, "net", kernelRuns, 1)
 	harness.Equal(t, "what iPXE has fetched", boot.requests(), "/boot.ipxe /vmlinuz?pcbios /initrd.img")
 
-	p.OK("stop", "net", "--force", "--stop-timeout", "1s")
+	p.OK("stop", "net", "--force", "--timeout", "1s")
 	p.Converged() // although `running: false` ones run
 	first := bmcOf(t, p, "node-0")
 	harness.Equal(t, "the media in the pool", mediaOf(p), 3)

@@ -65,6 +65,11 @@ ramdisk_image_download_source = http
 http_root = %[1]s
 [dhcp]
 dhcp_provider = none
+[redfish]
+use_swift = false
+[service_catalog]
+auth_type = none
+endpoint_override = http://127.0.0.1:6385
 [oslo_concurrency]
 lock_path = %[1]s
 `
@@ -112,7 +117,7 @@ workspaces: {node: {blank: true, bmc: true, running: false, cpus: 1, memory: 384
 		t.Helper()
 		harness.Eventually(t, "Ironic takes "+target, func() bool { return api("PUT", "nodes/node/states/"+kind, `{"target": "`+target+`"}`).Status == 0 })
 		harness.Eventually(t, "the node has "+reached, func() bool {
-			now := api("GET", "nodes/node", "").OK(t, `"last_error": null`).Stdout
+			now := api("GET", "nodes/node?fields=last_error,provision_state,power_state,target_power_state,reservation", "").OK(t, `"last_error": null`).Stdout
 			return strings.Contains(now, reached) && strings.Contains(now, `"reservation": null`) && strings.Contains(now, `"target_power_state": null`)
 		})
 	}
