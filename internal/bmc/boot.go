@@ -93,6 +93,9 @@ func (s *server) switchMode(ctx context.Context) error {
 	if err := hold.DropVariables(ctx, s.Host, s.Domain.Config); err != nil {
 		return err
 	}
+	if err := s.reload(ctx); err != nil { // that has taken a while
+		return err
+	}
 	s.set.Mode, s.set.NextMode = s.set.NextMode, ""
 	return s.define(ctx)
 }

@@ -59,21 +59,19 @@ func (c *Controller) change(ctx context.Context, m *state.Machine, work func(con
 	if err := s.reload(ctx); err != nil {
 		return err
 	}
-	if s.BMC == nil {
-		return fault.NotReady(errors.New("the machine has no BMC any more"))
-	}
-	if err := s.RequireWhole(); err != nil {
-		return err
-	}
 	return work(context.WithoutCancel(ctx), s)
 }
 
+// reload fails once a command has begun to remove the machine, or its BMC.
 func (s *server) reload(ctx context.Context) error {
 	m, err := state.Reload(ctx, s.Host, s.Machine)
-	if err == nil {
-		s.Machine, s.set = m, layout.BMCStateOf(m.Domain.Config)
+	if err != nil {
+		return err
 	}
-	return err
+	if s.Machine, s.set = m, layout.BMCStateOf(m.Domain.Config); s.BMC == nil {
+		return fault.NotReady(errors.New("the machine has no BMC any more"))
+	}
+	return s.RequireWhole()
 }
 
 // note stores a state that has no bearing on the definition.

@@ -28,9 +28,9 @@ func (c *Controller) Power(ctx context.Context, m *state.Machine, reset Reset) e
 			return fault.NotReady(errors.New("the machine is off"))
 		case reset == "Nmi":
 			return power.Interrupt(ctx, s.UUID())
-		case !s.set.HoldsPower:
+		case !s.set.HoldsPower || layout.SignAsleep.In(s.Domain.Config) != "": // a connection must not wake what was turned off
 			s.set.HoldsPower = true
-			if err := cmp.Or(s.note(ctx), s.reload(ctx)); err != nil {
+			if err := cmp.Or(boot.EndSleep(ctx, s.Host, s.Machine), s.note(ctx), s.reload(ctx)); err != nil {
 				return err
 			}
 		}

@@ -40,7 +40,22 @@ func cycle(ctx context.Context, c *connection.Conn, project state.Project, names
 	if len(names) == 0 {
 		chosen = state.Filter(chosen, func(m *state.Machine) bool { return !m.Stopped || m.Active() })
 	}
+	if err := takePowerFromBMCs(ctx, c.Host, chosen); err != nil {
+		return err
+	}
 	return startChosen(ctx, c, project, chosen, all, options, stopFirst)
+}
+
+// takePowerFromBMCs lets `up` start and stop the machines again, as any others.
+func takePowerFromBMCs(ctx context.Context, host *libvirt.Host, machines []*state.Machine) error {
+	for _, m := range state.Filter(machines, (*state.Machine).BMCHoldsPower) {
+		held := layout.BMCStateOf(m.Domain.Config)
+		held.HoldsPower = false
+		if err := host.Domains.SetMetadata(ctx, m.UUID(), layout.BMCNamespace, held.Element()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func startChosen(ctx context.Context, c *connection.Conn, project state.Project, chosen, all []*state.Machine, options Options, stopFirst bool) error {
@@ -84,12 +99,8 @@ func Stop(ctx context.Context, host *libvirt.Host, project state.Project, names 
 				return err
 			}
 		}
-		for _, m := range state.Filter(machines, (*state.Machine).BMCHoldsPower) { // the next `up` starts it, as any other
-			held := layout.BMCStateOf(m.Domain.Config)
-			held.HoldsPower = false
-			if err := host.Domains.SetMetadata(ctx, m.UUID(), layout.BMCNamespace, held.Element()); err != nil {
-				return err
-			}
+		if err := takePowerFromBMCs(ctx, host, machines); err != nil {
+			return err
 		}
 		return ShutDownAll(ctx, host, machines, options, "stopped")
 	})

@@ -174,7 +174,7 @@ func (e *exporter) findInstalled(ctx context.Context) error {
 	for name := range e.prior {
 		e.facts.Installed[name] = true
 	}
-	asked, err := observe.Installed(ctx, e.Host, e.Survey, state.Filter(e.Existing, func(m *state.Machine) bool {
+	asked, _, err := observe.Installed(ctx, e.Host, e.Survey, state.Filter(e.Existing, func(m *state.Machine) bool {
 		return m.Build.Kind.Installs() && m.Build.Image.Path != e.facts.Images[m.Group].Path
 	}))
 	maps.Copy(e.facts.Installed, asked)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -92,9 +93,9 @@ type dataNetwork struct {
 	NetworkID string      `json:"network_id"`
 	Link      string      `json:"link"`
 	Type      string      `json:"type"`
-	Address   netip.Addr  `json:"ip_address"`
-	Mask      string      `json:"netmask"`
-	Routes    []dataRoute `json:"routes"`
+	Address   netip.Addr  `json:"ip_address,omitzero"`
+	Mask      string      `json:"netmask,omitzero"`
+	Routes    []dataRoute `json:"routes,omitzero"`
 }
 
 type dataRoute struct {
@@ -112,6 +113,9 @@ func (n Node) networkData() *networkData {
 	data := &networkData{Services: []dataService{}}
 	for place, nic := range n.NICs {
 		data.Links = append(data.Links, dataLink{cardName(place), "phy", nic.MAC, nic.MTU})
+		if id := cardName(place) + "-dhcp"; len(nic.Addresses) == 0 { // a reader sets up only what is listed
+			data.Networks = append(data.Networks, dataNetwork{ID: id, NetworkID: id, Link: cardName(place), Type: "ipv4_dhcp"})
+		}
 		for _, address := range nic.Addresses {
 			family := map[bool]string{true: "ipv4", false: "ipv6"}[address.Addr().Is4()]
 			id := strings.Join([]string{cardName(place), family}, "-")
@@ -126,5 +130,5 @@ func (n Node) networkData() *networkData {
 			data.Networks = append(data.Networks, network)
 		}
 	}
-	return map[bool]*networkData{true: data}[len(data.Networks) > 0]
+	return map[bool]*networkData{true: data}[slices.ContainsFunc(n.NICs, func(nic NIC) bool { return len(nic.Addresses) > 0 })]
 }

@@ -26,6 +26,8 @@ type seat struct {
 	// frozen says that nics are the recorded ones, whatever the manifest says. refused are the manifest's then.
 	frozen  bool
 	refused []NIC
+	// newMACs are the manifest's that wait for a restart.
+	newMACs []Change
 }
 
 // existing reports whether the seat's machine stays, with its disk.

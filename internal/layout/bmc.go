@@ -115,6 +115,24 @@ func WithBMCState(definition *libvirtxml.Domain, state BMCState) *libvirtxml.Dom
 	return changed
 }
 
+// WithBootOf gives a definition from a snapshot the present one's boot order, and what its BMC's clients have set. The firmware stays, with its variables.
+func WithBootOf(restored, present *libvirtxml.Domain, then Record) *libvirtxml.Domain {
+	now := recordIn(present)
+	if now.BMC == nil {
+		if now.decidesBoot() || then.decidesBoot() {
+			setBootOrder(restored, now)
+		}
+		return restored
+	}
+	state := BMCStateOf(present)
+	state.Mode, state.NextMode = BMCStateOf(restored).Mode, ""
+	restored = WithBMCState(restored, state)
+	if drive, holding := MediaDrive(restored), MediaDrive(present); drive != nil && holding != nil {
+		*drive = WithMedia(*drive, DiskPath(*holding))
+	}
+	return restored
+}
+
 // settleBoot brings a definition's firmware and boot order in line with its metadata.
 func settleBoot(domain *libvirtxml.Domain, record Record) {
 	if mode := BMCStateOf(domain).Mode; mode != "" && mode != BootModeOf(domain) {

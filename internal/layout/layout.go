@@ -55,6 +55,8 @@ type Facts struct {
 	Images map[string]Image
 	// Installed names the discovery workers that run from their disk, and so keep the ISO that they have.
 	Installed map[string]bool
+	// RunsOn names the machines that run and may not be restarted.
+	RunsOn map[string]bool
 	// Tools is the name of the tools volume for new machines.
 	Tools string
 	// DataDisks are the project's data and kept disks that exist already.

@@ -44,6 +44,8 @@ type Machine struct {
 	// Deferred are the manifest's wishes that only a rebuild can meet. The other
 	// fields describe the machine without them.
 	Deferred []Change
+	// NewMACs are those that it gets only together with a restart.
+	NewMACs []Change
 	// Unchangeable marks a machine of another kind than the manifest's: until it
 	// is rebuilt, only Record and Deferred are set.
 	Unchangeable bool
@@ -62,7 +64,7 @@ func hashOf(id, field string, parts ...string) Hash {
 
 func buildMachine(seat *seat, facts Facts, networks projectNetworks) (*Machine, error) {
 	group := seat.group
-	m := &Machine{Spec: group, Record: Record{
+	m := &Machine{Spec: group, NewMACs: seat.newMACs, Record: Record{
 		Version: RecordVersion, Project: facts.Project, Name: seat.host.Name, Group: group.Name,
 		Backend: facts.Backend, Job: facts.Job, Origin: facts.Origin, NICs: networks.withLinkMTUs(seat.nics), DependsOn: group.DependsOn,
 		Stopped: group.Stopped, User: group.User, TTLSeconds: int64(group.TTL.Seconds()), TimeoutSeconds: int64(group.Agent.Timeout.Seconds()),

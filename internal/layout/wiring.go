@@ -33,8 +33,20 @@ func (s *seat) wire(facts Facts, networks projectNetworks) error {
 	}
 	if s.existing() && (!s.selected || !s.takesNICs(facts, networks)) {
 		s.frozen, s.refused, s.nics = true, s.nics, slices.Clone(s.record.NICs)
+	} else if s.existing() && facts.RunsOn[s.host.Name] {
+		s.keepMACs()
 	}
 	return nil
+}
+
+// keepMACs is for a guest that runs on. It would lose its address once that was reserved for another MAC.
+func (s *seat) keepMACs() {
+	for i, recorded := range s.record.NICs[:min(len(s.record.NICs), len(s.nics))] {
+		if nic := &s.nics[i]; nic.MAC != recorded.MAC {
+			s.newMACs = append(s.newMACs, Change{Field: "mac", From: recorded.MAC, To: nic.MAC, Effect: EffectRestart})
+			nic.MAC, nic.FormerMACs = recorded.MAC, recorded.FormerMACs
+		}
+	}
 }
 
 func (n *projectNetwork) plugIn(nic *NIC, wanted spec.NIC, recorded NIC) {

@@ -21,7 +21,7 @@ import (
 // readImages finds each entry's image, and the tools.
 func (p *Project) readImages(ctx context.Context, scope *plan.Scope, found *plan.Findings) error {
 	var problems []error
-	found.Images, found.Installed = map[string]plan.Image{}, p.installed
+	found.Images, found.Installed, found.Installing = map[string]plan.Image{}, p.installed, p.installing
 	first := map[*store.Source]string{}
 	for g := range scope.Manifest.Workspaces {
 		group := &scope.Manifest.Workspaces[g]
@@ -101,8 +101,9 @@ func (p *Project) readImage(ctx context.Context, scope *plan.Scope, group *spec.
 
 // readInstalled asks anew for each plan, since an install may have ended meanwhile. None is undone, though.
 func (p *Project) readInstalled(ctx context.Context, scope *plan.Scope, workers []*state.Machine) error {
-	installed, err := Installed(ctx, p.conn.Host, scope.Survey, state.Filter(workers, func(m *state.Machine) bool { return !p.installed[m.Name] }))
+	installed, installing, err := Installed(ctx, p.conn.Host, scope.Survey, state.Filter(workers, func(m *state.Machine) bool { return !p.installed[m.Name] }))
 	maps.Copy(p.installed, installed)
+	maps.Copy(p.installing, installing)
 	return err
 }
 

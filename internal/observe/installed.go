@@ -14,31 +14,32 @@ import (
 // blankDisk is more than an overlay takes that nothing has written to.
 const blankDisk = 2 << 20
 
-// Installed names those of some discovery workers that are. One whose live system answers is not.
-// Of one that says nothing, as when it is stopped, its disk tells.
-func Installed(ctx context.Context, host *libvirt.Host, s *state.Survey, workers []*state.Machine) (map[string]bool, error) {
+// Installed names those of some discovery workers that are. Of one that says nothing, as when it is stopped, its disk tells.
+// One whose live system answers is not, but is among installing if it has written to its disk.
+func Installed(ctx context.Context, host *libvirt.Host, s *state.Survey, workers []*state.Machine) (installed, installing map[string]bool, err error) {
 	var mu sync.Mutex
-	installed := map[string]bool{}
+	installed, installing = map[string]bool{}, map[string]bool{}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(32)
 	for _, m := range workers {
 		group.Go(func() error {
-			is, err := isInstalled(ctx, host, s, m)
+			live, written, err := readInstall(ctx, host, s, m)
 			mu.Lock()
 			defer mu.Unlock()
-			installed[m.Name] = is
+			installed[m.Name], installing[m.Name] = written && !live, written && live
 			return err
 		})
 	}
-	return installed, group.Wait()
+	return installed, installing, group.Wait()
 }
 
-func isInstalled(ctx context.Context, host *libvirt.Host, s *state.Survey, m *state.Machine) (bool, error) {
+// readInstall takes a disk that it cannot measure for a written one.
+func readInstall(ctx context.Context, host *libvirt.Host, s *state.Survey, m *state.Machine) (live, written bool, err error) {
 	status, answer, err := ready.Describe(ctx, host, m)
 	root, listed := s.Volumes[m.Root().Path()]
-	if err != nil || answer != nil || status.Stage == ready.StageInstalled || !listed {
-		return answer == nil, err
+	if err != nil || status.Stage == ready.StageInstalled || !listed {
+		return answer != nil, true, err
 	}
 	info, err := host.Volumes.Info(ctx, root)
-	return info.Allocation > blankDisk, err
+	return answer != nil, info.Allocation > blankDisk, err
 }

@@ -33,18 +33,18 @@ type Project struct {
 	// secrets are read once, so that every plan has the same.
 	secrets map[spec.Value]string
 	// newKeys are for pools that have no hash key yet, by path.
-	newKeys   map[string]layout.HashKey
-	installed map[string]bool
-	fence     *layout.Fence
-	taken     []netip.Prefix
-	wide      bool
+	newKeys               map[string]layout.HashKey
+	installed, installing map[string]bool
+	fence                 *layout.Fence
+	taken                 []netip.Prefix
+	wide                  bool
 }
 
 // NewProject returns an observer that must be closed.
 func NewProject(c *connection.Conn, wish plan.Wish) *Project {
 	return &Project{
 		conn: c, wish: wish, sources: map[store.SourceID]*store.Source{}, byGroup: map[string]*store.Source{},
-		secrets: map[spec.Value]string{}, newKeys: map[string]layout.HashKey{}, installed: map[string]bool{},
+		secrets: map[spec.Value]string{}, newKeys: map[string]layout.HashKey{}, installed: map[string]bool{}, installing: map[string]bool{},
 	}
 }
 

@@ -29,8 +29,8 @@ type Findings struct {
 	Unkeyed map[string]bool
 	// Images has the image of each entry under `workspaces:` that has a selected machine.
 	Images map[string]Image
-	// Installed has those of the discovery workers that are, among the ones for which another ISO is named.
-	Installed map[string]bool
+	// Installed has those of the discovery workers that are, among the ones for which another ISO is named. Installing has those that may be at it.
+	Installed, Installing map[string]bool
 	// Tools is zero unless the scope NeedsTools for some entry.
 	Tools layout.SharedName
 

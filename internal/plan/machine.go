@@ -133,6 +133,9 @@ func (p *planner) planUpdate(setup *Setup) error {
 	if want.Unchangeable {
 		return nil
 	}
+	for _, change := range want.NewMACs {
+		setup.changes = append(setup.changes, Change{change, "--restart"})
+	}
 	for _, change := range layout.CompareRecords(have.Record, want.Record) {
 		setup.changes, setup.Define = append(setup.changes, Change{Change: change}), true
 	}
@@ -146,8 +149,8 @@ func (p *planner) planUpdate(setup *Setup) error {
 	if setup.SetAutostart = have.Domain.Autostart != want.Spec.Autostart && !handedOver; setup.SetAutostart {
 		setup.changes = append(setup.changes, AutostartChange(want.Spec.Autostart))
 	}
-	// A live system has nothing to lose, and on the old ISO it reports to the old cluster.
-	if have.Build.Image.Path != want.Record.Build.Image.Path && want.Record.Build.Kind.Installs() && have.Active() {
+	// A live system that has written nothing has nothing to lose, and on the old ISO it reports to the old cluster.
+	if have.Build.Image.Path != want.Record.Build.Image.Path && want.Record.Build.Kind.Installs() && have.Active() && !p.found.Installing[have.Name] {
 		setup.Restart, setup.urgent = true, true
 	}
 	if err := p.planDisks(setup); err != nil {

@@ -21,14 +21,21 @@ func (setup *Setup) canWait() bool {
 // planWaves leaves only the first few restarts of each entry with the rest of the work.
 func (p *planner) planWaves() {
 	for _, group := range p.Manifest.Workspaces {
-		size, place := waveSize(len(group.Hosts)), 0
-		for _, setup := range p.setups {
-			if setup.Want.Record.Group == group.Name && setup.canWait() {
-				setup.wave = place / size
-				place++
-			}
+		members := slices.DeleteFunc(slices.Clone(p.setups), func(setup *Setup) bool { return setup.Want.Record.Group != group.Name })
+		size, first := waveSize(len(group.Hosts)), 0
+		// Those that an earlier command has restarted must be ready first, or each new try would break more.
+		if slices.ContainsFunc(members, func(setup *Setup) bool { return !setup.Restart && !setup.Create && !setup.stopped }) {
+			first = 1
 		}
-		if place > size {
+		rolling := slices.DeleteFunc(members, func(setup *Setup) bool { return !setup.canWait() })
+		for place, setup := range rolling {
+			setup.wave = first + place/size
+		}
+		switch {
+		case len(rolling) <= size:
+		case group.Agent.Disabled:
+			p.note(fmt.Sprintf("the machines of %s restart %d at a time; without an agent, nothing says when one is ready, so the next follows once it runs", group.Name, size))
+		default:
 			p.note(fmt.Sprintf("the machines of %s restart %d at a time, and each must be ready before the next", group.Name, size))
 		}
 	}

@@ -101,6 +101,11 @@ func Up(scope *Scope, found Findings) (*Convergence, error) {
 
 func (p *planner) layOut() (err error) {
 	facts := p.Facts(p.found)
+	facts.RunsOn = map[string]bool{}
+	for _, m := range p.Existing {
+		installed, hasOtherISO := p.found.Installed[m.Name]
+		facts.RunsOn[m.Name] = m.Active() && !p.Restart && (!hasOtherISO || installed || p.found.Installing[m.Name])
+	}
 	if facts.DiskOrder, err = p.diskOrder(); err == nil {
 		p.layout, err = layout.Build(p.Manifest, facts)
 	}

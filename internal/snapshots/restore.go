@@ -99,8 +99,15 @@ func revert(ctx context.Context, c *connection.Conn, s *state.Survey, m *state.M
 	}
 	record := m.Record
 	record.DomainXML = restored.DomainXML
+	if record.Build.Kind.Installs() { // its drive has that ISO again
+		record.Build.Image = restored.Build.Image
+	}
 	layout.SetRecord(definition, record)
-	if err := errors.Join(c.Host.Domains.Define(ctx, definition), lease.Renew(ctx, c.Host, record), c.Host.Power.DropSavedState(ctx, m.UUID())); err != nil {
+	definition = layout.WithBootOf(definition, m.Domain.Config, restored.Record)
+	if drive, wanted := layout.MediaDrive(restored.Domain.Live), layout.MediaDrive(definition); drive != nil && wanted != nil && layout.DiskPath(*drive) != layout.DiskPath(*wanted) {
+		err = c.Host.Domains.ChangeMedia(ctx, m.UUID(), layout.WithMedia(*drive, layout.DiskPath(*wanted)))
+	}
+	if err := errors.Join(err, c.Host.Domains.Define(ctx, definition), lease.Renew(ctx, c.Host, record), c.Host.Power.DropSavedState(ctx, m.UUID())); err != nil {
 		return err
 	}
 	if !restored.Active() {

@@ -44,6 +44,10 @@ nodes:
             - network: '::'
               netmask: '::'
               gateway: fd00:78::1
+        - id: eth1-dhcp
+          network_id: eth1-dhcp
+          link: eth1
+          type: ipv4_dhcp
       services:
         - type: dns
           address: 10.78.0.1
@@ -99,6 +103,10 @@ nodes:
             - network: '::'
               netmask: '::'
               gateway: fd00:78::1
+        - id: eth1-dhcp
+          network_id: eth1-dhcp
+          link: eth1
+          type: ipv4_dhcp
       services:
         - type: dns
           address: 10.78.0.1

@@ -36,7 +36,7 @@ func (b boot) isBusy() bool {
 func (b *boots) follow(ctx context.Context, view *watch.View) {
 	seen := map[string]boot{}
 	for _, m := range view.Machines {
-		if m.BMC == nil || !m.Active() {
+		if m.BMC == nil || !m.Active() || m.Domain.Live.ID == nil { // it has stopped while it was read
 			continue
 		}
 		last := b.seen[m.UUID()]

@@ -161,6 +161,21 @@ workspaces:
 	harness.Equal(t, "the media in the pool", mediaOf(p), 1)
 	harness.Exec(t, "virsh", "dumpxml", "--security-info", "rack.a").OK(t).Lacks(t, "hunter2", a.password)
 
+	// What the BMC holds is no part of a snapshot.
+	a.sushy("power=On")
+	p.OK("snapshot", "create", "a", "first")
+	a.sushy("insert="+gateway.url+"/waits.iso?second", "Continuous=Cd")
+	p.OK("snapshot", "restore", "a", "first", "--yes")
+	a.sushy("power=ForceRestart")
+	awaitConsole(t, p, "a", "BOOTED-MEDIA", 1)
+	harness.Equal(t, "the media after a restore", mediaOf(p), 1)
+	p.Converged()
+
+	a.sushy("power=ForceOff")
+	p.OK("start", "a")
+	p.OK("up", "--force", "--stop-timeout", "1s")
+	harness.Equal(t, "the state of one with `running: false`, once `start` has taken its power back", p.List()["a"].State, "stopped")
+
 	harness.Must(t, serve.Process.Kill())
 	_ = serve.Wait()
 	startServe(t, p, "--local-media")

@@ -24,6 +24,10 @@ workspaces: {node: {blank: true, cpus: 1, memory: 128MiB, disk: 1GiB, boot: [dis
 			harness.Sh(t, "virsh destroy duid.node; virsh net-destroy virtspace-duid")
 		}
 		p.Write(manifest(mac))
+		if round == 1 {
+			p.OK("up").OK(t, "mac: 52:54:00:97:00:01 -> "+mac, "pending")
+			harness.Exec(t, "virsh", "net-dumpxml", "virtspace-duid").OK(t).Lacks(t, mac)
+		}
 		p.OK("up", "--restart", "--force", "--stop-timeout", "1s")
 		leases := "/run/dhclient-" + mac + ".lease" // where AppArmor lets it write, in the lab's own /run
 		harness.Sh(t, `ip netns add node; ip netns exec node sysctl -q net.ipv6.conf.default.accept_dad=0

@@ -145,6 +145,7 @@ func TestRestartsRollThroughAFarm(t *testing.T) {
 	last := p.Shell("node-2", bootID)
 	p.Write(manifest("208MiB", `, agent: {startup_script: "exit 1"}`))
 	p.Run("up", "--restart").Fails(t, "node-0")
+	p.Run("up", "--restart").Fails(t, "node-0").Lacks(t, "shutting down")
 	harness.Equal(t, "the boot of one that comes after a failure", p.Shell("node-2", bootID), last)
 	harness.Equal(t, "whether that is still ready", p.List()["node-2"].Ready, true)
 }
