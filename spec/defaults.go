@@ -30,7 +30,7 @@ func withDefaults(own, defaults *node) *node {
 	}
 	if merge(own, defaults, workspaceKeys).child("discovery_iso").isSet() {
 		defaults = defaults.without("user_data", "ignition")
-	} else {
+	} else if merge(own, defaults, workspaceKeys).child("image").isSet() {
 		defaults = defaults.without("installed_probe")
 	}
 	return merge(own, defaults, workspaceKeys)

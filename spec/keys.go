@@ -98,7 +98,7 @@ var workspaceKeys = objectOf("workspace", []key{
 	{"user_data", aContent, "", "cloud-init user-data. Not with `ignition` or `discovery_iso`."},
 	{"ignition", aContent, "", "An Ignition config (JSON, spec 3) for a CoreOS or Flatcar disk image, instead of cloud-init."},
 	{"agent", agentKeys, "", "What the agent does in the guest, and when the machine is ready."},
-	{"installed_probe", outsideProbeKeys, "`tcp: 10250`", "Tells from outside that a discovery worker runs from its disk. Only with `discovery_iso`."},
+	{"installed_probe", outsideProbeKeys, "`tcp: 10250`", "Tells from outside that a node runs from its disk. Only with `discovery_iso` or `blank`."},
 	{"autostart", aBool, "`false`; discovery: `true`", "Starts the machines when the host boots. The [service](../how-to/serve.md#with-the-host) does so in the order of `depends_on`."},
 	{"ports", listOf(aPort, maxPorts), "", "Ports of the host that [`virtspace serve`](../how-to/serve.md#ports) passes on to the machines that are ready."},
 	{"idle_stop", textOf("duration", ""), "none", "Has `virtspace serve` stop a machine that has had no login and no connection for this long. A connection to one of its ports starts it again. It needs the agent."},

@@ -94,10 +94,10 @@ func (e *entry) read(f field, own *node) {
 	}
 	e.InstalledProbe = readProbe(probe)
 	switch {
-	case discovery && !probe.isSet():
+	case (discovery || e.Blank) && !probe.isSet():
 		e.InstalledProbe = Probe{TCP: ":10250"}
-	case !discovery && probe.isSet():
-		probe.conflictf("installed_probe is only for discovery_iso: use agent.ready for an image")
+	case !discovery && !e.Blank && probe.isSet():
+		probe.conflictf("installed_probe is only for discovery_iso and blank: use agent.ready for an image")
 	}
 }
 

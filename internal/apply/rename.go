@@ -24,6 +24,12 @@ func rename(ctx context.Context, host *libvirt.Host, op plan.Rename) error {
 	if err == nil {
 		err = writeFarewell(ctx, host, op.Mark, layout.FarewellOf(*record, op.Definition))
 	}
+	if err == nil && record.BMC != nil { // its clients have gone on since the plan
+		var now *libvirt.Domain
+		if now, err = host.Domains.ByUUID(ctx, op.Definition.UUID); err == nil {
+			op.Definition = layout.WithBootOf(op.Definition, now.Config, *record)
+		}
+	}
 	if err == nil {
 		err = host.Domains.Define(ctx, op.Definition)
 	}

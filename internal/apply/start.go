@@ -16,7 +16,7 @@ import (
 func (e *Executor) start(ctx context.Context, op plan.Start) error {
 	defer lease.Keep(ctx, e.Host, op.Leased)()
 	failed, machines, options := e.failed.ByName(), op.Machines, e.Options
-	options.NoWait = options.NoWait && !op.Awaited
+	options.NoWait, options.Installed = options.NoWait && !op.Awaited, op.Installed
 	for _, cold := range op.Cold {
 		boot.WarnOfColdBoot(ctx, cold.Machine, cold.Text)
 	}

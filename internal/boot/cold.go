@@ -59,6 +59,9 @@ func (c *Cold) start(ctx context.Context, m *state.Machine, options Options, clo
 		return err
 	}
 	w := ready.NewWaiter(c.conn, m, options.Timeout)
+	if options.Installed[m.Name] {
+		w.Goal = ready.StageInstalled
+	}
 	w.SetClock, w.Accept = resumed || clockIsBehind, slices.Contains(options.Accept, m.Name) || slices.Contains(options.Accept, m.Group)
 	if w.JustStarted = m.Domain.State != libvirt.Running || m.Name == c.launched; !options.NoWait {
 		return w.Wait(ctx)

@@ -20,6 +20,8 @@ type Options struct {
 	Parallel int
 	// Accept names workspaces whose failed first boot is forgiven.
 	Accept []string
+	// Installed names workspaces without the agent that are not ready until their installed_probe passes.
+	Installed map[string]bool
 
 	// unlessUsed is asked just before the power button is pressed.
 	unlessUsed func(context.Context) bool

@@ -90,7 +90,7 @@ func nodeOf(m *state.Machine, s *state.Survey) Node {
 	definition := m.Domain.Config
 	arch, _ := layout.Platform(m.Build.Arch)
 	node := Node{
-		Name: m.Name, Role: cmp.Or(m.Role, m.Group), Installable: m.Build.Kind == layout.KindBlank || m.Build.Kind.Installs(),
+		Name: m.Name, Role: cmp.Or(m.Role, m.Group), Installable: m.Build.Kind.StartsEmpty(),
 		Arch: arch, CPUs: definition.VCPU.Value, Memory: layout.MemoryOf(definition), BootMode: bmc.NextMode(m), BootMAC: m.BootMAC,
 	}
 	if root := layout.DiskOf(definition, m.Root()); root != nil {

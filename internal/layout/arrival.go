@@ -85,6 +85,16 @@ func (a *Arrival) built(planned Built) Built {
 	return planned
 }
 
+func (a *Arrival) bootMode() BootMode {
+	switch {
+	case a.SecureBoot:
+		return BootSecure
+	case a.Firmware == spec.UEFI:
+		return BootUEFI
+	}
+	return BootBIOS
+}
+
 // tookNICs reports that the guest was set up for the NICs with that hash.
 func (b Built) tookNICs(hash Hash, wanted, recorded []NIC) bool {
 	return slices.Contains(b.FirstBoot, hash) ||

@@ -115,7 +115,7 @@ func WithBMCState(definition *libvirtxml.Domain, state BMCState) *libvirtxml.Dom
 	return changed
 }
 
-// WithBootOf gives a definition from a snapshot the present one's boot order, and what its BMC's clients have set. The firmware stays, with its variables.
+// WithBootOf gives an earlier definition, such as a snapshot's, the present one's boot order, and what its BMC's clients have set. The firmware stays, with its variables.
 func WithBootOf(restored, present *libvirtxml.Domain, then Record) *libvirtxml.Domain {
 	now := recordIn(present)
 	if now.BMC == nil {
@@ -125,7 +125,7 @@ func WithBootOf(restored, present *libvirtxml.Domain, then Record) *libvirtxml.D
 		return restored
 	}
 	state := BMCStateOf(present)
-	state.Mode, state.NextMode = BMCStateOf(restored).Mode, ""
+	state.Mode = BMCStateOf(restored).Mode
 	restored = WithBMCState(restored, state)
 	if drive, holding := MediaDrive(restored), MediaDrive(present); drive != nil && holding != nil {
 		*drive = WithMedia(*drive, DiskPath(*holding))

@@ -53,6 +53,9 @@ func (m *Machine) domainXML(facts Facts) (*libvirtxml.Domain, error) {
 	if SetRecord(domain, record); record.decidesBoot() {
 		setBootOrder(domain, record)
 	}
+	if m.Arrival != nil && m.Arrival.bootMode() != BootModeOf(domain) && record.BMC != nil {
+		domain = WithBMCState(domain, BMCState{Mode: m.Arrival.bootMode()})
+	}
 	return domain, nil
 }
 

@@ -199,8 +199,10 @@ func (a *Arrival) overrule(entry, arrived spec.Workspace, host spec.Host) spec.W
 	for i, disk := range arrived.Disks {
 		arrived.Disks[i].Keep = disk.Keep || slices.ContainsFunc(entry.Disks, func(d spec.Disk) bool { return d.Name == disk.Name && d.Keep })
 	}
-	entry.Disk, entry.Disks, entry.Arch, entry.Firmware, entry.SecureBoot = arrived.Disk, arrived.Disks, arrived.Arch, arrived.Firmware, arrived.SecureBoot
-	entry.RootDisk = arrived.RootDisk
+	entry.Disk, entry.Disks, entry.Arch, entry.RootDisk = arrived.Disk, arrived.Disks, arrived.Arch, arrived.RootDisk
+	if entry.BMC == nil { // a BMC holds the firmware as its own choice
+		entry.Firmware, entry.SecureBoot = arrived.Firmware, arrived.SecureBoot
+	}
 	entry.TPM, entry.Agent.Disabled, entry.Warm = entry.TPM || arrived.TPM, arrived.Agent.Disabled, spec.WarmOff
 	if a.Copy { // its disks have been through a first boot already
 		entry.UserData = nil

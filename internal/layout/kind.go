@@ -77,3 +77,6 @@ func passIgnitionConfig(domain *libvirtxml.Domain, seedPath string) {
 		{Name: "opt/org.flatcar-linux/config", File: seedPath},
 	}}}}
 }
+
+// StartsEmpty reports a kind whose system somebody else installs, so that only a probe from outside can find it.
+func (k Kind) StartsEmpty() bool { return k == KindBlank || k.Installs() }

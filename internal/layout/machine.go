@@ -168,7 +168,9 @@ func (m *Machine) decideBuild(seat *seat, facts Facts, networks projectNetworks)
 	built = built.protected(m.key)
 	m.Record.Build = built
 	if m.Arrival != nil {
-		m.Record.Build = m.Arrival.built(built)
+		if m.Record.Build = m.Arrival.built(built); m.Record.BMC != nil { // it keeps its firmware as the BMC's choice, which is no drift
+			m.Record.Build.Firmware, m.Record.Build.SecureBoot = built.Firmware, built.SecureBoot
+		}
 	}
 	if !seat.existing() {
 		return nil

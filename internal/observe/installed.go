@@ -2,11 +2,14 @@ package observe
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/virtspace/virtspace/internal/libvirt"
+	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/ready"
 	"github.com/virtspace/virtspace/internal/state"
 )
@@ -42,4 +45,27 @@ func readInstall(ctx context.Context, host *libvirt.Host, s *state.Survey, m *st
 	}
 	info, err := host.Volumes.Info(ctx, root)
 	return answer != nil, info.Allocation > blankDisk, err
+}
+
+// readProbed counts a node that has stopped answering too, so that a roll does not pass over it.
+func (p *Project) readProbed(ctx context.Context, scope *plan.Scope, found *plan.Findings) error {
+	found.Probed = map[string]bool{}
+	for g := range scope.Manifest.Workspaces {
+		group := &scope.Manifest.Workspaces[g]
+		staying, _ := scope.Members(group)
+		nodes := state.Filter(staying, func(m *state.Machine) bool { return !m.Build.Agent && m.Build.Kind.StartsEmpty() })
+		if !scope.Restart || len(nodes) < 2 {
+			continue
+		}
+		statuses, err := ready.DescribeAll(ctx, p.conn.Host, nodes)
+		if err == nil && slices.ContainsFunc(statuses, func(status ready.Status) bool { return status.Stage == ready.StageInstalled }) {
+			var installed map[string]bool
+			installed, _, err = Installed(ctx, p.conn.Host, scope.Survey, nodes)
+			maps.Copy(found.Probed, installed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

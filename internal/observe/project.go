@@ -78,7 +78,7 @@ func (p *Project) ForUp(ctx context.Context) (*plan.Scope, plan.Findings, error)
 	if err != nil {
 		return nil, found, err
 	}
-	for _, read := range []func(context.Context, *plan.Scope, *plan.Findings) error{p.readHashKeys, p.readNetworks, p.requireFilters, p.readImages, p.readServed, p.readAnswers} {
+	for _, read := range []func(context.Context, *plan.Scope, *plan.Findings) error{p.readHashKeys, p.readNetworks, p.requireFilters, p.readImages, p.readProbed, p.readServed, p.readAnswers} {
 		if err := read(ctx, scope, &found); err != nil {
 			return nil, found, err
 		}

@@ -31,6 +31,8 @@ type Findings struct {
 	Images map[string]Image
 	// Installed has those of the discovery workers that are, among the ones for which another ISO is named. Installing has those that may be at it.
 	Installed, Installing map[string]bool
+	// Probed has the installed machines without an agent, of each entry in which some installed_probe passes. It is read only for restarts.
+	Probed map[string]bool
 	// Tools is zero unless the scope NeedsTools for some entry.
 	Tools layout.SharedName
 

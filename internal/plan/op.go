@@ -275,6 +275,8 @@ type Start struct {
 	Results []Remark
 	// Awaited says that a Wave follows, so the machines are waited for even if the caller would not.
 	Awaited bool
+	// Installed names those of a roll that have no agent, and are waited for by their installed_probe.
+	Installed map[string]bool
 }
 
 // Wave restarts some more machines, if all has gone well so far.

@@ -33,8 +33,8 @@ func (p *planner) planWaves() {
 		}
 		switch {
 		case len(rolling) <= size:
-		case group.Agent.Disabled:
-			p.note(fmt.Sprintf("the machines of %s restart %d at a time; without an agent, nothing says when one is ready, so the next follows once it runs", group.Name, size))
+		case group.Agent.Disabled && !slices.ContainsFunc(rolling, func(setup *Setup) bool { return p.found.Probed[setup.Have.Name] }):
+			p.note(fmt.Sprintf("the machines of %s restart %d at a time; neither an agent nor an installed_probe answers, so the next follows once it runs", group.Name, size))
 		default:
 			p.note(fmt.Sprintf("the machines of %s restart %d at a time, and each must be ready before the next", group.Name, size))
 		}
@@ -48,8 +48,8 @@ func (p *planner) inWave(wave int) []*Setup {
 // laterWaves follow the first Start.
 func (p *planner) laterWaves(first *Start) (ops []Op) {
 	for wave := 1; len(p.inWave(wave)) > 0; wave++ {
-		first.Awaited = true
-		start := Start{Leased: first.Leased, Awaited: len(p.inWave(wave+1)) > 0}
+		first.Awaited, first.Installed = true, p.found.Probed
+		start := Start{Leased: first.Leased, Installed: p.found.Probed, Awaited: len(p.inWave(wave+1)) > 0}
 		var machines []*state.Machine
 		for _, setup := range p.inWave(wave) {
 			machines = append(machines, setup.Have)

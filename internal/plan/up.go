@@ -90,7 +90,7 @@ func Up(scope *Scope, found Findings) (*Convergence, error) {
 		return result, nil
 	}
 	markings := p.markings()
-	p.Busy = p.changesNetworks() || len(p.Leaving)+len(markings)+len(p.busySetups()) > 0 || len(p.Plan.Steps) > 0 && !p.NoStart
+	p.Busy = p.changesNetworks() || len(p.Leaving)+len(markings)+len(p.busySetups())+len(p.inWave(1)) > 0 || len(p.Plan.Steps) > 0 && !p.NoStart
 	if p.Busy {
 		p.orderChanges(markings, &start)
 	}

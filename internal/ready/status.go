@@ -152,7 +152,7 @@ func askStage(ctx context.Context, host *libvirt.Host, m *state.Machine, status 
 	case err != nil && !errors.Is(err, client.ErrSilent):
 		status.Stage, status.Detail = StageUnknown, err.Error()
 	case answer == nil:
-		if m.Build.Kind.Installs() && installed(ctx, host, m) {
+		if m.Build.Kind.StartsEmpty() && installed(ctx, host, m) {
 			status.Stage = StageInstalled
 		}
 	default:

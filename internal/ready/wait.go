@@ -34,9 +34,11 @@ func Wait(ctx context.Context, c *connection.Conn, project state.Project, names 
 	switch stage {
 	case StageReady, StageBooting:
 	case StageDiscovered, StageInstalled:
-		workers := state.Filter(machines, func(m *state.Machine) bool { return m.Build.Kind.Installs() })
+		workers := state.Filter(machines, func(m *state.Machine) bool {
+			return m.Build.Kind.Installs() || stage == StageInstalled && m.Build.Kind.StartsEmpty()
+		})
 		if len(workers) == 0 || len(names) > 0 && len(workers) < len(machines) {
-			return fmt.Errorf("only workspaces with a discovery_iso are ever %s: wait for ready instead", stage)
+			return fmt.Errorf("only workspaces with a discovery_iso are ever %s, and blank ones installed: wait for ready instead", stage)
 		}
 		machines = workers
 	default:
@@ -313,7 +315,7 @@ func (w *Waiter) admit(ctx context.Context, call func(protocol.Request) error, f
 
 // judgeSilence looks for what an agent cannot tell: an installed node, or a boot that is stuck for good.
 func (w *Waiter) judgeSilence(ctx context.Context) (reached string, err error) {
-	if w.M.Build.Kind.Installs() && installed(ctx, w.Host, w.M) {
+	if w.M.Build.Kind.StartsEmpty() && installed(ctx, w.Host, w.M) {
 		w.Status = nil
 		return StageInstalled, nil
 	}

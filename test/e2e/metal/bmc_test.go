@@ -181,4 +181,11 @@ workspaces:
 	startServe(t, p, "--local-media")
 	p.OK("up", "--replace", "a", "--yes")
 	insert(local.url+"/waits.iso").OK(t, "status 204") // with the password and the authority from before
+
+	b.sushy("mode=UEFI")
+	p.OK("backup", "b", "-o", "b.tar.zst")
+	p.OK("down", "b", "--yes")
+	p.OK("restore", "b.tar.zst")
+	p.Converged()
+	harness.Equal(t, "what a restored one's BMC says", b.sushy(), "Off Disabled None UEFI secure=False/Disabled media=None")
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 	"testing"
 
 	"libvirt.org/go/libvirtxml"
@@ -124,28 +123,4 @@ workspaces:
 	}
 	config := p.WriteFile("ssh_config", p.OK("ssh-config").Stdout)
 	harness.Finish(t, p.Program("ssh", "-F", config, "web-1", "hostname")).OK(t, "web-1")
-}
-
-func TestRestartsRollThroughAFarm(t *testing.T) {
-	t.Parallel()
-	manifest := func(memory, more string) string {
-		return `workspaces: {node: {image: @tiny@, cpus: 1, disk: 256MiB, count: 3, memory: ` + memory + more + `}}`
-	}
-	p := harness.NewProject(t, "rolling", manifest("192MiB", ""))
-	p.OK("up")
-	p.Write(manifest("200MiB", ""))
-	said := p.OK("up", "--restart").OK(t, "1 at a time").Stderr
-	for _, next := range [][2]string{{"node-0: ready", "node-1: shutting down"}, {"node-1: ready", "node-2: shutting down"}} {
-		if ready := strings.Index(said, next[0]); ready < 0 || strings.Index(said, next[1]) < ready {
-			t.Errorf("%q did not come before %q:\n%s", next[0], next[1], said)
-		}
-	}
-	p.Converged()
-
-	last := p.Shell("node-2", bootID)
-	p.Write(manifest("208MiB", `, agent: {startup_script: "exit 1"}`))
-	p.Run("up", "--restart").Fails(t, "node-0")
-	p.Run("up", "--restart").Fails(t, "node-0").Lacks(t, "shutting down")
-	harness.Equal(t, "the boot of one that comes after a failure", p.Shell("node-2", bootID), last)
-	harness.Equal(t, "whether that is still ready", p.List()["node-2"].Ready, true)
 }
