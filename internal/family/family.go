@@ -98,7 +98,9 @@ func (blank) Seed(m *layout.Machine, _ []string) ([]byte, error) {
 	return nil, fmt.Errorf("workspace %s is blank, and has no seed", m.Record.Name)
 }
 
-func (blank) SilenceCause(string) string { return "a blank workspace has no agent" }
+func (blank) SilenceCause(string) string {
+	return "no system has been installed on it yet, or that does not answer its installed_probe"
+}
 
 type adopted struct{}
 

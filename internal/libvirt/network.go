@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	rpc "github.com/digitalocean/go-libvirt"
@@ -176,16 +177,25 @@ func (n *Networks) Update(ctx context.Context, name string, update EntryUpdate) 
 		return err
 	}
 	return n.onNetwork(ctx, "update", name, func(l *rpc.Libvirt, ref rpc.Network) error {
-		parent := -1 // libvirt then takes the <ip> for IPv4
-		if update.DHCP != nil && update.DHCP.ID != "" {
+		parent := -1
+		if update.DHCP != nil {
 			network, err := readNetwork(l, ref)
 			if err != nil {
 				return err
 			}
-			parent = slices.IndexFunc(cmp.Or(network.Live, network.Config).IPs, func(ip libvirtxml.NetworkIP) bool { return ip.Family == "ipv6" })
+			parent = servingIP(cmp.Or(network.Live, network.Config).IPs, strings.Contains(update.DHCP.IP, ":"))
 		}
 		return l.NetworkUpdateCompat(ref, command, section, int32(parent), text, flags)
 	})
+}
+
+// servingIP finds the <ip> for a family's reservations. By itself, libvirt would take the first with any, of either family.
+func servingIP(ips []libvirtxml.NetworkIP, six bool) int {
+	ofFamily := func(ip libvirtxml.NetworkIP) bool { return (ip.Family == "ipv6") == six }
+	if at := slices.IndexFunc(ips, func(ip libvirtxml.NetworkIP) bool { return ofFamily(ip) && ip.DHCP != nil }); at >= 0 {
+		return at
+	}
+	return slices.IndexFunc(ips, ofFamily)
 }
 
 // Leases lists the IPv4 leases of a network that have not expired.

@@ -15,7 +15,7 @@ func TestANewMACGetsItsAddressFromDHCPv6AtOnce(t *testing.T) {
 		return
 	}
 	manifest := func(mac string) string {
-		return `network: {cidr: none, cidr6: "fd00:97::/64"}
+		return `network: {cidr6: "fd00:97::/64"}
 workspaces: {node: {blank: true, cpus: 1, memory: 128MiB, disk: 1GiB, boot: [disk], nics: [{mac: "` + mac + `", ip6: "fd00:97::21"}]}}`
 	}
 	p := harness.NewProject(t, "duid", manifest("52:54:00:97:00:01"))
