@@ -3,7 +3,6 @@ package layout
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"path"
 	"slices"
 	"strconv"
@@ -197,17 +196,7 @@ func adoptNICs(into, from *libvirtxml.Domain) {
 	swapManaged(&into.Devices.Interfaces, wanted, ourNICs(recordIn(from)))
 }
 
-func describeAddresses(d ownedDomain) string {
-	var addresses []string
-	for _, nic := range d.record.NICs {
-		for _, address := range []netip.Addr{nic.IP, nic.IP6} {
-			if address.IsValid() {
-				addresses = append(addresses, address.String())
-			}
-		}
-	}
-	return strings.Join(addresses, ", ")
-}
+func describeAddresses(d ownedDomain) string { return strings.Join(d.record.Addresses(), ", ") }
 
 // describeLinkMTUs goes by the record, since a running domain also shows the MTU of somebody else's network.
 func describeLinkMTUs(d ownedDomain) string {

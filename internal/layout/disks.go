@@ -73,7 +73,7 @@ func isData(disk libvirtxml.DomainDisk) bool {
 
 // hasAttachment reports a disk whose serial, bus and WWN the manifest decides.
 func hasAttachment(disk libvirtxml.DomainDisk, record Record) bool {
-	return isData(disk) || aliasName(disk.Alias) == rootAlias && (record.Build.Kind == KindBlank || record.Build.Kind.Installs())
+	return isData(disk) || aliasName(disk.Alias) == rootAlias && record.Build.Kind.StartsEmpty()
 }
 
 func wwnOf(disk libvirtxml.DomainDisk) string {

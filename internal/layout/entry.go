@@ -68,7 +68,7 @@ func (a *Arrival) Entry() string {
 		}
 	}
 	e.keyIf(len(boot) > 0, "boot", "["+strings.Join(boot, ", ")+"]")
-	if root := a.root(); a.Kind == KindBlank || a.Kind.Installs() {
+	if root := a.root(); a.Kind.StartsEmpty() {
 		keys := strings.TrimPrefix(root.attachmentText(protocol.SerialRoot), ", ")
 		e.keyIf(keys != "", "root_disk", "{"+keys+"}")
 	}

@@ -103,6 +103,18 @@ func (n NIC) firstMAC() string { return append(strings.Fields(n.FormerMACs), n.M
 // Address is the one to reach a NIC by. It is zero if somebody else's DHCP server chooses it.
 func (n NIC) Address() netip.Addr { return cmp.Or(n.IP, n.IP6) }
 
+// Addresses are those that the record has for its NICs, each one's IPv4 first.
+func (r Record) Addresses() (addresses []string) {
+	for _, nic := range r.NICs {
+		for _, address := range []netip.Addr{nic.IP, nic.IP6} {
+			if address.IsValid() {
+				addresses = append(addresses, address.String())
+			}
+		}
+	}
+	return addresses
+}
+
 // wantedNICs are the manifest's, with the addresses from `hosts:`.
 func (s *seat) wantedNICs() []spec.NIC {
 	nics := slices.Clone(s.group.NICs)

@@ -60,8 +60,11 @@ func replug(ctx context.Context, host *libvirt.Host, network, target string) err
 	}
 	for _, domain := range s.Domains {
 		for _, nic := range layout.Replugged(domain.Live, network, target) {
-			err := host.Domains.UpdateNIC(ctx, domain.Config.UUID, nic)
-			if now, _ := host.Power.StateNow(ctx, domain.Config.UUID); libvirt.IgnoreNotFound(err) != nil && now != libvirt.Stopped {
+			err := libvirt.IgnoreNotFound(host.Domains.UpdateNIC(ctx, domain.Config.UUID, nic))
+			if err == nil {
+				continue
+			}
+			if now, _ := host.Power.StateNow(ctx, domain.Config.UUID); now != libvirt.Stopped {
 				return fmt.Errorf("domain %s: %w", domain.Config.Name, err)
 			}
 		}

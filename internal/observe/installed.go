@@ -49,12 +49,15 @@ func readInstall(ctx context.Context, host *libvirt.Host, s *state.Survey, m *st
 
 // readProbed counts a node that has stopped answering too, so that a roll does not pass over it.
 func (p *Project) readProbed(ctx context.Context, scope *plan.Scope, found *plan.Findings) error {
+	if !scope.Restart {
+		return nil
+	}
 	found.Probed = map[string]bool{}
 	for g := range scope.Manifest.Workspaces {
 		group := &scope.Manifest.Workspaces[g]
 		staying, _ := scope.Members(group)
 		nodes := state.Filter(staying, func(m *state.Machine) bool { return !m.Build.Agent && m.Build.Kind.StartsEmpty() })
-		if !scope.Restart || len(nodes) < 2 {
+		if len(nodes) < 2 {
 			continue
 		}
 		statuses, err := ready.DescribeAll(ctx, p.conn.Host, nodes)

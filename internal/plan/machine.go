@@ -3,7 +3,6 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
@@ -297,13 +296,7 @@ func Summarize(m *layout.Machine) string {
 	if m.Spec.Disk != 0 {
 		parts[3] = m.Spec.Disk.String() + " disk"
 	}
-	for _, nic := range m.Record.NICs {
-		for _, address := range []netip.Addr{nic.IP, nic.IP6} {
-			if address.IsValid() {
-				parts = append(parts, address.String())
-			}
-		}
-	}
+	parts = append(parts, m.Record.Addresses()...)
 	if bmc := m.Record.BMC; bmc != nil {
 		parts = append(parts, "BMC on "+bmc.String())
 	}
