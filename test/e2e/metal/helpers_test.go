@@ -101,7 +101,8 @@ func (f *files) requests() string {
 // markerISO says BOOTED-MEDIA on the serial console. It then reboots the machine from within, or waits for ever.
 func markerISO(t *testing.T, p *harness.Project, name string, reboots bool) {
 	t.Helper()
-	config := "serial 0\nconsole 0\nsay BOOTED-MEDIA\ndefault reboot.c32\n" + map[bool]string{false: "prompt 1\ntimeout 0\n"}[reboots]
+	// The reboot drops what the serial port has yet to send, which is up to 16 bytes.
+	config := "serial 0\nconsole 0\nsay BOOTED-MEDIA" + strings.Repeat(".", 32) + "\ndefault reboot.c32\n" + map[bool]string{false: "prompt 1\ntimeout 0\n"}[reboots]
 	folder := filepath.Dir(harness.Write(t, filepath.Join(t.TempDir(), "isolinux.cfg"), config))
 	harness.Sh(t, `cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 /usr/lib/syslinux/modules/bios/libcom32.c32 /usr/lib/syslinux/modules/bios/reboot.c32 "$1"
 		xorriso -as mkisofs -quiet -o "$2" -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table "$1"`, folder, filepath.Join(p.Dir, name))
