@@ -156,8 +156,25 @@ func (n *Networks) UpdatesLeakRules(ctx context.Context) (bool, error) {
 	return n.host.Node.atLeast(ctx, firstWithNFTables)
 }
 
-// Update changes one entry and leaves the rest of the network alone.
-func (n *Networks) Update(ctx context.Context, name string, update EntryUpdate) error {
+// Update changes entries one by one, and leaves the rest of the network alone. If one fails, done is its place.
+func (n *Networks) Update(ctx context.Context, name string, updates []EntryUpdate) (done int, err error) {
+	var ips []libvirtxml.NetworkIP
+	if slices.ContainsFunc(updates, func(update EntryUpdate) bool { return update.DHCP != nil }) {
+		network, err := n.Named(ctx, name)
+		if err != nil {
+			return 0, err
+		}
+		ips = cmp.Or(network.Live, network.Config).IPs
+	}
+	for at, update := range updates {
+		if err := n.update(ctx, name, ips, update); err != nil {
+			return at, err
+		}
+	}
+	return len(updates), nil
+}
+
+func (n *Networks) update(ctx context.Context, name string, ips []libvirtxml.NetworkIP, update EntryUpdate) error {
 	command, flags := rpc.NetworkUpdateCommandAddLast, rpc.NetworkUpdateAffectCurrent
 	if update.Delete {
 		command = rpc.NetworkUpdateCommandDelete
@@ -168,23 +185,15 @@ func (n *Networks) Update(ctx context.Context, name string, update EntryUpdate) 
 	if update.Config {
 		flags |= rpc.NetworkUpdateAffectConfig
 	}
-	section, marshal := rpc.NetworkSectionDNSHost, update.DNS.Marshal
+	section, marshal, parent := rpc.NetworkSectionDNSHost, update.DNS.Marshal, -1
 	if update.DHCP != nil {
-		section, marshal = rpc.NetworkSectionIPDhcpHost, update.DHCP.Marshal
+		section, marshal, parent = rpc.NetworkSectionIPDhcpHost, update.DHCP.Marshal, servingIP(ips, strings.Contains(update.DHCP.IP, ":"))
 	}
 	text, err := marshal()
 	if err != nil {
 		return err
 	}
 	return n.onNetwork(ctx, "update", name, func(l *rpc.Libvirt, ref rpc.Network) error {
-		parent := -1
-		if update.DHCP != nil {
-			network, err := readNetwork(l, ref)
-			if err != nil {
-				return err
-			}
-			parent = servingIP(cmp.Or(network.Live, network.Config).IPs, strings.Contains(update.DHCP.IP, ":"))
-		}
 		return l.NetworkUpdateCompat(ref, command, section, int32(parent), text, flags)
 	})
 }

@@ -16,12 +16,14 @@ import (
 
 // updateEntries makes an edit that is due to both the definition and the running network in one call.
 func updateEntries(ctx context.Context, host *libvirt.Host, name string, config, live []layout.EntryEdit) error {
-	for _, edit := range layout.MergeEdits(config, live) {
-		update := libvirt.EntryUpdate{Delete: edit.Remove, Config: slices.Contains(config, edit), Live: slices.Contains(live, edit)}
-		update.DHCP, update.DNS = edit.XML()
-		if err := host.Networks.Update(ctx, name, update); err != nil {
-			return fmt.Errorf("entry (%s): %w", edit.Entry, err)
-		}
+	edits := layout.MergeEdits(config, live)
+	updates := make([]libvirt.EntryUpdate, len(edits))
+	for i, edit := range edits {
+		updates[i] = libvirt.EntryUpdate{Delete: edit.Remove, Config: slices.Contains(config, edit), Live: slices.Contains(live, edit)}
+		updates[i].DHCP, updates[i].DNS = edit.XML()
+	}
+	if done, err := host.Networks.Update(ctx, name, updates); err != nil {
+		return fmt.Errorf("entry (%s): %w", edits[done].Entry, err)
 	}
 	return nil
 }
