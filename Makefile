@@ -75,7 +75,7 @@ install: $(if $(shell command -v go),build) ## Install into PREFIX (/usr/local),
 	umask 022 && for file in $$(find bin/share -type f); do install -D -m 644 $$file "$(DESTDIR)$(PREFIX)/$${file#bin/}" || exit; done
 	umask 022 && for dir in bin/providers/*/*/*/*/*; do \
 		to="$(DESTDIR)$(PREFIX)/share/terraform/plugins/$${dir#bin/providers/}"; \
-		mkdir -p "$$to" && install -m 755 $$dir/* "$$to" || exit; done
+		mkdir -p "$$to" && install -m 755 $$dir/* "$$to" && ln -sfr "$$to/$(notdir $(provider))" "$(DESTDIR)$(PREFIX)/libexec/virtspace" || exit; done
 
 check: vet lint unit ## Lint and run the unit tests; needs no root
 

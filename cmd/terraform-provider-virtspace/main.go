@@ -5,12 +5,17 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/virtspace/virtspace/internal/provider"
 )
 
 func main() {
-	if err := provider.Serve(context.Background()); err != nil {
+	serve := provider.Serve
+	if slices.Equal(os.Args[1:], []string{"--lend"}) {
+		serve = func(ctx context.Context) error { return provider.Lend(ctx, os.Stdin, os.Stdout) }
+	}
+	if err := serve(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "terraform-provider-virtspace:", err)
 		os.Exit(1)
 	}

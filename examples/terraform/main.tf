@@ -1,14 +1,32 @@
 # Two VMs on a private network, from the modules alone: no manifest and no agent.
 
 terraform {
-  required_version = ">= 1.6"
+  required_version = ">= 1.10"
 
   required_providers {
     libvirt = {
       source  = "dmacvicar/libvirt"
       version = "~> 0.9.7"
     }
+    virtspace = {
+      source  = "virtspace/virtspace"
+      version = ">= 0.0.1"
+    }
   }
+}
+
+variable "uri" {
+  description = "The libvirt host."
+  type        = string
+  default     = "qemu:///system"
+}
+
+provider "libvirt" {
+  uri = var.uri
+}
+
+provider "virtspace" {
+  uri = var.uri
 }
 
 variable "image" {
@@ -73,5 +91,5 @@ module "web" {
 
 output "addresses" {
   description = "Each VM's address."
-  value       = { for name, host in local.hosts : name => host.ip }
+  value       = { for name, machine in module.web.machines : name => machine.ip }
 }

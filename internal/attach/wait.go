@@ -126,16 +126,8 @@ func (v *domainVisit) begin(domain *libvirt.Domain) (err error) {
 	}
 	v.m = &state.Machine{Record: v.agent.record(), Domain: domain}
 	v.m.Name, v.m.DomainUUID, v.m.TimeoutSeconds = name, domain.Config.UUID, int64(defaultDomainTimeout.Seconds())
-	v.m.Build = layout.Built{Kind: layout.KindCloudInit, Agent: true}
-	devices := cmp.Or(domain.Live.Devices, new(libvirtxml.DomainDeviceList))
-	for _, device := range devices.Interfaces {
-		nic := layout.NIC{MAC: device.MAC.Address} // libvirt always fills it in
-		if device.Source != nil && device.Source.Network != nil {
-			nic.Network = device.Source.Network.Network
-		}
-		v.m.NICs = append(v.m.NICs, nic)
-	}
-	return checkAgentDevices(name, devices)
+	v.m.Build, v.m.NICs = layout.Built{Kind: layout.KindCloudInit, Agent: true}, state.StandIn(domain).NICs
+	return checkAgentDevices(name, cmp.Or(domain.Live.Devices, new(libvirtxml.DomainDeviceList)))
 }
 
 // checkAgentDevices tells at once what would otherwise end in a time-out.

@@ -1,7 +1,6 @@
 package boot
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -34,7 +33,7 @@ func cycle(ctx context.Context, c *connection.Conn, project state.Project, names
 		return err
 	}
 	chosen, err := state.Pick(all, names, project)
-	if err := cmp.Or(err, state.RequireNative(all...)); err != nil {
+	if err != nil {
 		return err
 	}
 	if len(names) == 0 {
@@ -91,7 +90,7 @@ func Stop(ctx context.Context, host *libvirt.Host, project state.Project, names 
 			return err
 		}
 		machines, err := state.Pick(all, names, project)
-		if err := cmp.Or(err, state.RequireNative(machines...)); err != nil {
+		if err != nil {
 			return err
 		}
 		for _, m := range state.WithDependents(machines, all) { // waking one of those would start them again

@@ -18,16 +18,16 @@ func (c manifestCommands) exportTerraformCommand() *cobra.Command {
 		Use:   "terraform DIR",
 		Short: "Write a root module for OpenTofu or Terraform",
 		Long: "Write the modules, values, images and ISOs that make the same VMs as `up` with\n" +
-			"terraform-provider-libvirt. Nothing on the host changes. Exporting again keeps the\n" +
-			"addresses, and overwrites no file that you edited.",
+			"terraform-provider-libvirt and virtspace's own provider. Nothing on the host changes.\n" +
+			"Exporting again keeps the addresses, and overwrites no file that you edited.",
 		Example:           "  virtspace export terraform infra\n  tofu -chdir=infra init\n  tofu -chdir=infra apply\n  virtspace wait",
 		Args:              between(1, 1),
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 	}
 	var options workspace.ExportOptions
 	flags := command.Flags()
-	flags.BoolVar(&options.Wait, "wait", false, "make apply wait until each workspace is ready; needs terraform-provider-virtspace")
-	flags.BoolVar(&options.NoStart, "no-start", false, "make apply start no workspace")
+	flags.BoolVar(&options.Wait, "wait", false, "make apply wait until each workspace is ready")
+	flags.BoolVar(&options.NoStart, "no-start", false, "leave it to start and stop whether workspaces run")
 	flags.StringSliceVar(&options.Replace, "replace", nil, "make the next apply rebuild this `workspace` from its image")
 	flags.BoolVar(&options.TakeOver, "take-over", false, "make the next apply record this folder as the project's origin")
 	_ = command.RegisterFlagCompletionFunc("replace", c.completeNames)

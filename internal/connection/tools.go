@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -20,17 +21,35 @@ type Tools struct {
 	Name   layout.SharedName
 }
 
-func findTools(dir string) (*Tools, error) {
+// installDirs are where the programs that come with this one may be.
+func installDirs() ([]string, error) {
+	program, err := os.Executable()
+	if err == nil {
+		program, err = filepath.EvalSymlinks(program)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell where virtspace is installed; set agent_dir in the settings: %w", err)
+	}
+	return []string{filepath.Dir(program), filepath.Join(filepath.Dir(program), "..", "libexec", "virtspace")}, nil
+}
+
+// Provider is the path of this installation's terraform-provider-virtspace. It is empty if there is none.
+func (c Config) Provider() string {
+	dirs, _ := installDirs() // there is none then
+	for _, dir := range append(dirs, c.AgentDir) {
+		if program, err := exec.LookPath(filepath.Join(dir, "terraform-provider-virtspace")); err == nil && dir != "" {
+			return program
+		}
+	}
+	return ""
+}
+
+func findTools(dir string) (_ *Tools, err error) {
 	dirs := []string{dir}
 	if dir == "" {
-		program, err := os.Executable()
-		if err == nil {
-			program, err = filepath.EvalSymlinks(program)
+		if dirs, err = installDirs(); err != nil {
+			return nil, err
 		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot tell where virtspace is installed; set agent_dir in the settings: %w", err)
-		}
-		dirs = []string{filepath.Dir(program), filepath.Join(filepath.Dir(program), "..", "libexec", "virtspace")}
 	}
 	for _, dir := range dirs {
 		found := &Tools{Agents: map[string][]byte{}, Dir: dir}

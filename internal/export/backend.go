@@ -2,12 +2,14 @@
 package export
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/virtspace/virtspace/internal/boot"
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/converge"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/networks"
 	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/progress"
@@ -37,8 +39,8 @@ func (b Backend) Plan(ctx context.Context, project state.Project, manifest *spec
 	if err != nil {
 		return nil, err
 	}
-	if refusal := plan.MayDestroy(e.Caller, planned.harmed...); refusal != nil {
-		planned.plan.Notes = append(planned.plan.Notes, refusal.Error())
+	if planned.refusal != nil {
+		planned.plan.Notes = append(planned.plan.Notes, planned.refusal.Error())
 	}
 	return planned.plan, nil
 }
@@ -60,17 +62,31 @@ func (b Backend) Up(ctx context.Context, project state.Project, manifest *spec.M
 	}
 	if options.NoStart {
 		for _, step := range planned.plan.Steps {
-			if step.Resource == plan.ResourceWorkspace && step.Action != plan.ActionDelete && !step.Restart {
-				progress.Done(ctx, step.Name, map[bool]string{true: "updated", false: "created"}[step.Action == plan.ActionUpdate])
+			if step.Resource == plan.ResourceWorkspace && step.Action != plan.ActionDelete && step.Action != plan.ActionRename && !step.Restart {
+				progress.Done(ctx, step.Name, cmp.Or(map[plan.Action]string{plan.ActionUpdate: "updated", plan.ActionStop: "stopped"}[step.Action], "created"))
 			}
 		}
 		machines = state.Filter(machines, func(m *state.Machine) bool {
 			return slices.ContainsFunc(planned.restarted, func(before *state.Machine) bool { return before.Name == m.Name })
 		})
-	} else if err := networks.StartFor(ctx, b.Conn.Host, machines); err != nil {
+	}
+	return bringUp(ctx, b.Conn, machines, options.WaitOptions)
+}
+
+// bringUp passes over those with `running: false`.
+func bringUp(ctx context.Context, c *connection.Conn, machines []*state.Machine, options boot.Options) error {
+	machines = state.Filter(machines, func(m *state.Machine) bool { return !m.Stopped })
+	var starting []layout.Record
+	for _, m := range state.Filter(machines, func(m *state.Machine) bool { return !m.Active() }) {
+		starting = append(starting, m.Record)
+	}
+	if err := networks.StartFor(ctx, c.Host, machines); err != nil {
 		return err
 	}
-	return boot.BringUpAll(ctx, b.Conn, machines, options.WaitOptions)
+	if err := networks.FreeAddresses(ctx, c.Host, starting); err != nil {
+		return err
+	}
+	return boot.BringUpAll(ctx, c, machines, options)
 }
 
 // Down destroys all that the state holds. It needs the export, and no manifest.

@@ -87,7 +87,7 @@ func (e *exporter) imageOf(ctx context.Context, group *spec.Workspace, id store.
 		earlier.UEFI = src.Image.UEFI
 		return earlier, nil
 	}
-	if !known {
+	if !known && (group.DiscoveryISO != nil || slices.ContainsFunc(group.Hosts, func(host spec.Host) bool { return !e.stays(host.Name) })) {
 		found, err = e.fetch(ctx, src)
 		fetched[id] = found
 	}
@@ -130,6 +130,9 @@ func (e *exporter) fetch(ctx context.Context, src *store.Source) (layout.Image, 
 	label, report := src.Label(), progress.Transfer(ctx, src.Label())
 	e.content[terraform.VolumeFile(name)] = terraform.File{Image: content, Progress: func(done, total int64) { report("copying", done, total) }}
 	e.finishers = append(e.finishers, func() error {
+		if !e.folder.Has(terraform.VolumeFile(name)) { // it waits for --replace
+			return nil
+		}
 		if src.File != nil {
 			if err := src.File.Unchanged(); err != nil {
 				return errors.Join(err, e.folder.Remove(terraform.VolumeFile(name)))

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/converge"
@@ -19,16 +18,15 @@ import (
 	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/progress"
 	"github.com/virtspace/virtspace/internal/state"
-	"github.com/virtspace/virtspace/internal/store"
 	"github.com/virtspace/virtspace/internal/terraform"
 	"github.com/virtspace/virtspace/spec"
 )
 
 // Options are those of Write.
 type Options struct {
-	// Wait makes an apply wait until each workspace is ready. It needs terraform-provider-virtspace.
+	// Wait makes an apply wait until each workspace is ready.
 	Wait bool
-	// NoStart makes an apply start nothing.
+	// NoStart leaves it to others to start and stop the machines.
 	NoStart bool
 	// Replace names workspaces that the next apply is to rebuild from their image.
 	Replace []string
@@ -43,7 +41,7 @@ func Write(ctx context.Context, config connection.Config, project state.Project,
 	if options.Wait && options.NoStart {
 		return errors.New("--wait and --no-start rule each other out: drop one")
 	}
-	if err := terraform.CheckKeys(manifest, options.Wait || options.NoStart); err != nil {
+	if err := terraform.CheckKeys(manifest); err != nil {
 		return err
 	}
 	folder, err := terraform.Open(dir)
@@ -65,7 +63,7 @@ func Write(ctx context.Context, config connection.Config, project state.Project,
 	if err := e.layOut(ctx); err != nil {
 		return err
 	}
-	if err := plan.MayDestroy(e.Caller, state.Filter(e.Existing, e.losesADisk)...); err != nil {
+	if err := cmp.Or(plan.MayDestroy(e.Caller, state.Filter(e.Existing, e.losesADisk)...), e.handover.Refusal); err != nil {
 		return err
 	}
 	if c.Host == nil {
@@ -74,10 +72,15 @@ func Write(ctx context.Context, config connection.Config, project state.Project,
 	if e.requireExported() != nil {
 		progress.Warn(ctx, "", fmt.Sprintf("project %s is up on the libvirt backend, so an apply fails until `virtspace down` has removed it", project.Name))
 	}
-	if !options.NoStart && slices.ContainsFunc(e.Layout.Machines, func(m *layout.Machine) bool { return e.have(m.Record.Name) != nil && e.stays(m.Record.Name) }) {
-		progress.Note(ctx, "note: after changing a VM that it starts, provider 0.9.7 reports an inconsistent .id although the change is made: apply again")
+	for _, m := range e.Layout.Machines {
+		for _, change := range m.Deferred {
+			progress.Warn(ctx, m.Record.Name, fmt.Sprintf("%s changed, which waits for --replace %s; that destroys its disks, but for kept ones", change.Field, m.Record.Name))
+		}
+		for _, doubt := range e.handover.Asks[m.Record.Name] {
+			progress.Warn(ctx, m.Record.Name, doubt)
+		}
 	}
-	files, err := e.files(options.Wait, func(*layout.Machine) bool { return options.NoStart })
+	files, err := e.files(options.Wait, options.NoStart)
 	if err != nil {
 		return err
 	}
@@ -95,9 +98,10 @@ type exporter struct {
 	configured terraform.Configured
 	moves      terraform.Moves
 
-	facts   layout.Facts
-	key     layout.HashKey
-	ownPool bool
+	facts    layout.Facts
+	handover plan.Handover
+	key      layout.HashKey
+	ownPool  bool
 	// bound says that the records name this folder as their origin. Under a chosen name they name none: the state says whose they are.
 	bound bool
 	// prior has the last known record of each machine, and made those that have left something on the host.
@@ -130,7 +134,7 @@ func (e *exporter) layOut(ctx context.Context) (err error) {
 		return err
 	}
 	e.facts = e.Facts(e.Found)
-	if err := e.readFolder(); err != nil {
+	if err := cmp.Or(e.readFolder(), e.requireHostFor(e.Manifest)); err != nil {
 		return err
 	}
 	if e.facts.Backend = terraform.Backend; !e.bound {
@@ -165,6 +169,7 @@ func (e *exporter) layOut(ctx context.Context) (err error) {
 	if len(problems) > 0 || e.Host == nil {
 		return errors.Join(problems...)
 	}
+	e.handover = plan.HandOver(e.Scope, e.Found, e.Layout)
 	return e.Check(ctx)
 }
 
@@ -195,7 +200,7 @@ func (e *exporter) choosePool() error {
 	case inOwn, e.earlier.Pool == own, e.Survey.Pool(e.Pool.Name) == nil:
 		e.Pool, e.ownPool = own, true
 	}
-	e.facts.Pool, e.facts.DataDisks = e.Pool, nil
+	e.facts.Pool = e.Pool
 	return requireActivePools(e.Survey, e.Pool, e.earlier.Pool)
 }
 
@@ -209,62 +214,12 @@ func requireActivePools(s *state.Survey, pools ...layout.Pool) error {
 	return nil
 }
 
-// recall decides which machines stay as they were built, and which keep only their addresses.
-func (e *exporter) recall() {
-	for name, remembered := range e.earlier.Machines {
-		record := layout.Record(remembered.Record)
-		e.prior[name], e.made[name] = record, e.Host == nil
-		for _, volume := range e.Survey.Volumes {
-			e.made[name] = e.made[name] || strings.HasPrefix(volume.Name, record.VolumePrefix()+".")
-		}
-	}
-	for _, m := range e.Existing {
-		if _, known := e.prior[m.Name]; m.Backend != "" || !known {
-			e.prior[m.Name], e.made[m.Name] = m.Record, m.Backend != ""
-		}
-	}
-	e.facts.Records, e.facts.Rebuilt, e.facts.Selected = map[string]layout.Record{}, map[string]bool{}, nil
-	e.facts.DiskOrder = map[string][]string{}
-	for _, group := range e.Manifest.Workspaces {
-		for _, host := range group.Hosts {
-			if e.stays(host.Name) {
-				e.facts.DiskOrder[host.Name] = e.diskOrderOf(host.Name)
-			}
-			if record, known := e.prior[host.Name]; known {
-				e.facts.Records[host.Name], e.facts.Rebuilt[host.Name] = record, !e.stays(host.Name)
-			}
-		}
-	}
-	e.facts.NewID = func(name string) string {
-		switch record := e.prior[name]; {
-		case e.made[name]:
-			return layout.Digest(record.ID)[:12]
-		case record.Backend != "":
-			return record.ID
-		}
-		// In a fresh clone, of a machine that has lost its domain, only the configuration tells whose the disks are.
-		if configured, _ := layout.ParseExportedName(e.project, e.configured.Machines[name].VolumePrefix+".root.qcow2"); configured.ID != "" {
-			if !e.Rebuilt[name] {
-				return configured.ID
-			}
-			return layout.Digest(configured.ID)[:12]
-		}
-		return layout.Digest(e.project, name)[:12]
-	}
-}
-
-func (e *exporter) diskOrderOf(name string) []string {
-	if have := e.have(name); have != nil {
-		return layout.DataDiskNames(have.Domain.Config)
-	}
-	return e.configured.Machines[name].Disks
-}
-
 // losesADisk reports that an apply of the export would destroy one of the machine's.
 func (e *exporter) losesADisk(m *state.Machine) bool {
 	at := slices.IndexFunc(e.Layout.Machines, func(want *layout.Machine) bool { return want.Record.ID == m.ID })
 	return m.Backend != "" && (at < 0 || slices.ContainsFunc(layout.DataDiskNames(m.Domain.Config), func(disk string) bool {
-		return !slices.Contains(layout.DataDiskNames(e.Layout.Machines[at].Domain), disk)
+		return !slices.Contains(layout.DataDiskNames(e.Layout.Machines[at].Domain), disk) &&
+			!slices.ContainsFunc(e.facts.DataDisks, func(v layout.Volume) bool { return v.Keep && v.Name.Machine == m.Name && v.Name.Disk == disk })
 	}))
 }
 
@@ -277,110 +232,6 @@ func (e *exporter) have(name string) *state.Machine {
 	return nil
 }
 
-// settle completes a machine's layout, and refuses what the provider cannot do to one that exists.
-func (e *exporter) settle(ctx context.Context, m *layout.Machine) error {
-	name := m.Record.Name
-	rebuild := fmt.Sprintf("undo the change, or rebuild it with --replace %s, which destroys its disks", name)
-	if len(m.Deferred) > 0 {
-		return fmt.Errorf("%s changed, and only a new machine can take that: %s", m.Deferred[0].Field, rebuild)
-	}
-	m.ExportBlank()
-	have := e.have(name)
-	if !e.stays(name) {
-		return nil
-	}
-	domainType := e.configured.Machines[name].DomainType
-	if have != nil {
-		domainType = have.Domain.Config.Type
-	}
-	if (have != nil || e.Host == nil) && domainType != "" && domainType != m.Domain.Type {
-		return fmt.Errorf("accel changes the domain's type from %s to %s, for which the provider removes the domain with its firmware and TPM state: set accel as it was, or rebuild it with --replace %s",
-			domainType, m.Domain.Type, name)
-	}
-	for i, volume := range append([]layout.Volume{m.Root}, m.Data...) {
-		size := e.earlier.Machines[name].Disks[volume.Name.String()]
-		if stored, exists := e.Survey.Volumes[volume.Path()]; exists {
-			info, err := e.Host.Volumes.Info(ctx, stored)
-			if err != nil {
-				return err
-			}
-			size = info.Capacity
-		} else if e.Host != nil {
-			size = 0
-		}
-		switch field := strings.TrimSuffix("disks."+volume.Name.Disk, "s."); {
-		case i == 0 && volume.Size == 0:
-			m.Root.Size = cmp.Or(size, layout.DiskSize(max(uint64(spec.DefaultDisk), m.Record.Build.Image.Size)))
-		case size != 0 && size != volume.Size:
-			return fmt.Errorf("%s changes from %s to %s, and the provider cannot resize a volume: %s", field, spec.Size(size), spec.Size(volume.Size), rebuild)
-		}
-	}
-	return nil
-}
-
-// files are all that the export consists of. stopped says which machines an apply does not start.
-func (e *exporter) files(wait bool, stopped func(*layout.Machine) bool) ([]terraform.File, error) {
-	socket := e.earlier.Socket
-	if e.Host != nil {
-		socket = e.Host.Socket()
-	}
-	root := terraform.Root{
-		URI: e.Config.URI, Socket: socket, Jump: e.Config.Jump, Pool: e.Pool, OwnPool: e.ownPool, Wait: wait, Layout: e.Layout,
-		Stopped: map[string]bool{}, Moves: e.moves, KeyVolume: e.keyVolume(),
-	}
-	memory := terraform.Memory{
-		Project: e.project, Host: hostDigest(e.Conn), Socket: socket, Arch: e.facts.Arch, KVM: e.facts.KVM,
-		Pool: e.Pool, OwnPool: e.ownPool, Machines: map[string]terraform.Remembered{},
-	}
-	files := []terraform.File{{Path: terraform.VolumeFile(e.keyVolume()), Content: e.key}}
-	for _, m := range e.Layout.Machines {
-		remembered := terraform.Remembered{Record: terraform.RecordText(m.Record), Stopped: stopped(m), Disks: map[string]uint64{}}
-		for _, volume := range append([]layout.Volume{m.Root}, m.Data...) {
-			remembered.Disks[volume.Name.String()] = volume.Size
-		}
-		memory.Machines[m.Record.Name], root.Stopped[m.Record.Name] = remembered, remembered.Stopped
-		own, err := e.filesOf(m)
-		if err != nil {
-			return nil, fmt.Errorf("workspace %s: %w", m.Record.Name, err)
-		}
-		files = append(files, own...)
-	}
-	configuration, err := root.Files()
-	return slices.Concat(files, configuration, []terraform.File{memory.File()}), err
-}
-
-func (e *exporter) write(ctx context.Context, files []terraform.File) error {
-	left, err := e.folder.Write(ctx, files)
-	if err != nil {
-		return err
-	}
-	for _, name := range left {
-		progress.Note(ctx, name+" has changes of yours, and is left as it is")
-	}
-	for _, finish := range e.finishers {
-		if err := finish(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (e *exporter) filesOf(m *layout.Machine) (files []terraform.File, err error) {
-	for _, shared := range m.Record.ExportedContent() {
-		// An older image or agent is not among the content, and stays while it is used.
-		name := terraform.VolumeFile(shared)
-		files = append(files, terraform.File{Path: name, Image: e.content[name].Image, Progress: e.content[name].Progress})
-	}
-	if m.Settings != nil {
-		files = append(files, terraform.File{Path: terraform.VolumeFile(m.Settings.Path()), Content: e.settingsFile(m)})
-	}
-	if m.Seed == nil {
-		return files, nil
-	}
-	seed, err := store.SeedOf(e.Conn, m)
-	return append(files, terraform.File{Path: terraform.VolumeFile(m.Seed.Path()), Content: seed}), err
-}
-
 // requireExported refuses to let Terraform at what virtspace itself owns.
 func requireExported(s *state.Survey, project string) error {
 	if slices.ContainsFunc(s.OwnNetworks(project), func(n *libvirt.Network) bool { return layout.NetworkBackend(n.Config) == "" }) ||
@@ -388,4 +239,38 @@ func requireExported(s *state.Survey, project string) error {
 		return fmt.Errorf("project %s is up on the libvirt backend, and Terraform cannot take it over: leave out --backend, or use another project name", project)
 	}
 	return nil
+}
+
+// settle completes a machine's layout, and refuses what the providers cannot do to one that exists.
+func (e *exporter) settle(ctx context.Context, m *layout.Machine) error {
+	name := m.Record.Name
+	for _, change := range m.Deferred {
+		// An export has one pool, and must describe each machine whole.
+		if m.Unchangeable || change.Field == "pool" {
+			return fmt.Errorf("%s changes from %s to %s, and only a new machine can take that: undo the change, or rebuild it with --replace %s, which destroys its disks but for kept ones",
+				change.Field, change.From, change.To, name)
+		}
+	}
+	m.ExportBlank()
+	e.chooseKey(m)
+	if have, domainType := e.have(name), e.configuredOf(name).DomainType; e.stays(name) && (have != nil || e.Host == nil) {
+		if have != nil {
+			domainType = have.Domain.Config.Type
+		}
+		if domainType != "" && domainType != m.Domain.Type {
+			return fmt.Errorf("accel changes the domain's type from %s to %s, for which the provider removes the domain with its firmware and TPM state: set accel as it was, or rebuild it with --replace %s",
+				domainType, m.Domain.Type, name)
+		}
+	}
+	return e.settleDisks(ctx, m)
+}
+
+// chooseKey gives a new machine a place of its own in the state, if a renamed one still has that of its name.
+func (e *exporter) chooseKey(m *layout.Machine) {
+	for name, other := range e.prior {
+		if name != m.Record.Name && other.StateKey() == m.Record.StateKey() {
+			m.Record.BackendKey = m.Record.Name + "_" + m.Record.ID
+			layout.SetRecord(m.Domain, m.Record)
+		}
+	}
 }

@@ -63,8 +63,8 @@ func (e *exporter) requireMemory() error {
 		return nil
 	}
 	complete := e.earlier.Project != "" || !e.folder.HoldsResources()
-	for name, configured := range e.configured.Machines {
-		record := layout.Record(e.earlier.Machines[name].Record)
+	for _, configured := range e.configured.Machines {
+		record := layout.Record(e.earlier.Machines[configured.Name].Record)
 		complete = complete && record.VolumePrefix() == configured.VolumePrefix && record.Build.Base == configured.Base
 	}
 	if complete {

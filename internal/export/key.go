@@ -55,7 +55,7 @@ func (e *exporter) useKey() {
 		e.facts.HashKeys[record.Build.Pool.Path] = e.key
 		// That release also had one module call for each entry.
 		if record.Backend != "" && record.Protected(e.key).Element() != record.Element() {
-			e.moves.Add(record.Name, record.Group)
+			e.moves.Add(record.StateKey(), record.Group)
 		}
 	}
 	for _, m := range e.Existing {

@@ -11,69 +11,123 @@ import (
 	"libvirt.org/go/libvirtxml"
 
 	"github.com/virtspace/virtspace/internal/layout"
+	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/state"
 	"github.com/virtspace/virtspace/internal/terraform"
+	"github.com/virtspace/virtspace/spec"
 )
 
 const (
 	typeDomain  = "libvirt_domain"
 	typeNetwork = "libvirt_network"
-	typePool    = "libvirt_pool"
 	typeVolume  = "libvirt_volume"
+	typeDisk    = "virtspace_disk"
+	typeSize    = "virtspace_disk_size"
+	typeEntries = "virtspace_network_entries"
+	typePool    = "virtspace_pool"
+	typePower   = "virtspace_power"
+	// typeFirstPool is in a state that has not been applied since the first release.
+	typeFirstPool = "libvirt_pool"
 )
 
-// bookkeeping are the types of resource that stand for nothing on the host.
-var bookkeeping = []string{"terraform_data", "virtspace_ready"}
+// bookkeeping are the types of resource whose work is shown with another's, or not at all.
+var bookkeeping = []string{"terraform_data", "virtspace_ready", "virtspace_disk_names"}
+
+// occasion is what an engine's plan is for. wanted is empty for a destroy.
+type occasion struct {
+	*state.Survey
+	existing []*state.Machine
+	wanted   []*layout.Machine
+	wish     plan.Wish
+	handover plan.Handover
+}
+
+func named(machines []*layout.Machine, name string) *layout.Machine {
+	if at := slices.IndexFunc(machines, func(m *layout.Machine) bool { return m.Record.Name == name }); at >= 0 {
+		return machines[at]
+	}
+	return nil
+}
+
+func (o occasion) have(name string) *state.Machine {
+	if at := slices.IndexFunc(o.existing, func(m *state.Machine) bool { return m.Name == name }); at >= 0 {
+		return o.existing[at]
+	}
+	return nil
+}
+
+// nameOf takes a machine's key in the state.
+func (o occasion) nameOf(key string) string {
+	for _, m := range o.wanted {
+		if m.Record.StateKey() == key {
+			return m.Record.Name
+		}
+	}
+	for _, m := range o.existing {
+		if m.StateKey() == key {
+			return m.Name
+		}
+	}
+	return key
+}
 
 // terraformPlan is an engine's plan in virtspace's terms.
 type terraformPlan struct {
-	plan *plan.Plan
-	// pending has the step of each resource's address, or nil for one that is not shown.
+	plan    *plan.Plan
+	refusal error
+	// actions has what is done to each resource, by address. pending has its step, or nil if it is not shown.
+	actions map[string]terraform.Action
 	pending map[string]*terraformStep
-	// restarted run now and are to be changed; removed lose their domain.
-	restarted, removed []*state.Machine
-	// survivors are those of either of which a disk stays, so that their power must not be cut.
+	// updated get another definition, and removed lose their domain. restarted are those of either that run now, and are to run on.
+	updated, removed, restarted []*state.Machine
+	// survivors must be shut down, and a disk of theirs stays, so that their power must not be cut.
 	survivors []*state.Machine
 	// harmed lose a domain or a disk.
 	harmed []*state.Machine
+	// atOnce says that the engine cannot carry the plan out in parts.
+	atOnce bool
 }
 
 type terraformStep struct {
 	plan.Step
 	// operations counts what the engine has yet to finish for it.
 	operations int
+	// stops says that the engine would shut the guest down.
+	stops bool
 }
 
-// describe gathers the changes of each workspace, and refuses those that the provider would fail on. wanted is nil for a destroy.
-func (r *terraformRun) describe(ctx context.Context, s *state.Survey, existing []*state.Machine, wanted *layout.Layout, changes []terraform.Change, wish plan.Wish) (*terraformPlan, error) {
-	planned := &terraformPlan{plan: &plan.Plan{Project: r.project.Name, Steps: []plan.Step{}}, pending: map[string]*terraformStep{}}
+// describe gathers the changes of each workspace, and refuses those that the provider would fail on.
+func (r *terraformRun) describe(ctx context.Context, changes []terraform.Change, o occasion) (*terraformPlan, error) {
+	planned := &terraformPlan{
+		plan:    &plan.Plan{Project: r.project.Name, Steps: append([]plan.Step{}, o.handover.Renames...)},
+		actions: map[string]terraform.Action{}, pending: map[string]*terraformStep{},
+	}
 	var steps []*terraformStep
-	for _, change := range changes {
-		if planned.pending[change.Address] = nil; slices.Contains(bookkeeping, change.Type) {
-			continue
-		}
-		if err := r.checkChange(s, change); err != nil {
-			return nil, err
-		}
-		resource, name, destroys := r.subjectOf(change)
+	stepOf := func(resource plan.Resource, name string) *terraformStep {
 		at := slices.IndexFunc(steps, func(s *terraformStep) bool { return s.Resource == resource && s.Name == name })
 		if at < 0 {
 			at, steps = len(steps), append(steps, &terraformStep{Step: plan.Step{Resource: resource, Name: name, Action: plan.ActionUpdate}})
 		}
-		step := steps[at]
-		if resource != plan.ResourceWorkspace || change.Type == typeDomain {
-			step.Action = plan.Action(change.Action)
-		}
-		if step.operations++; change.Action == terraform.Replace {
-			step.operations++
-		}
-		if destroys && (change.Action == terraform.Replace || change.Action == terraform.Delete) {
-			step.Destroys = append(step.Destroys, cmp.Or(change.Before, change.Address))
-		}
-		planned.pending[change.Address] = step
+		return steps[at]
 	}
-	if err := state.ReadSnapshots(ctx, r.Host, existing...); err != nil {
+	for _, change := range changes {
+		if err := r.checkChange(o, change); err != nil {
+			return nil, err
+		}
+		planned.actions[change.Address], planned.pending[change.Address] = change.Action, nil
+		planned.atOnce = planned.atOnce || change.Moved || change.Type == typeNetwork && change.Action != terraform.Create
+		if resource, name := r.subjectOf(change, o); resource != "" {
+			planned.pending[change.Address] = stepOf(resource, name)
+			planned.pending[change.Address].add(change, o)
+		}
+	}
+	for _, want := range o.wanted {
+		if have := o.have(want.Record.Name); have != nil && (len(want.Deferred) > 0 || want.Spec.Stopped && have.Active()) {
+			stepOf(plan.ResourceWorkspace, have.Name)
+		}
+	}
+	if err := state.ReadSnapshots(ctx, r.Host, o.existing...); err != nil {
 		return nil, err
 	}
 	order := []plan.Resource{plan.ResourcePool, plan.ResourceImage, plan.ResourceNetwork, plan.ResourceWorkspace}
@@ -82,20 +136,23 @@ func (r *terraformRun) describe(ctx context.Context, s *state.Survey, existing [
 	})
 	for _, step := range steps {
 		if step.Resource == plan.ResourceWorkspace {
-			planned.explain(&step.Step, existing, wanted, wish)
+			planned.explain(step, o)
 		}
 		planned.plan.Steps = append(planned.plan.Steps, step.Step)
 	}
-	for _, m := range existing {
+	for _, m := range o.existing {
 		changed := slices.ContainsFunc(steps, func(s *terraformStep) bool { return s.Resource == plan.ResourceWorkspace && s.Name == m.Name })
-		if !changed && !m.Active() && !wish.NoStart {
+		if !changed && m.Domain.State != libvirt.Running && !m.Stopped && !o.wish.NoStart {
 			planned.plan.Steps = append(planned.plan.Steps, plan.Step{Resource: plan.ResourceWorkspace, Name: m.Name, Action: plan.ActionStart, Detail: "it is " + string(m.Domain.State)})
 		}
 	}
 	return planned, nil
 }
 
-func (r *terraformRun) checkChange(s *state.Survey, change terraform.Change) error {
+func (r *terraformRun) checkChange(o occasion, change terraform.Change) error {
+	if change.Type == typeVolume && removes(change) && o.keeps(change.Before) {
+		return fmt.Errorf("nothing was changed: the state is of an export that could not keep %s: first run `up --backend terraform` with that disk in the manifest", change.Before)
+	}
 	if change.Type == typeVolume && change.Action == terraform.Update {
 		return fmt.Errorf("volume %s differs from the export, and the provider cannot change a volume: undo what was done to it, or rebuild its workspace with --replace", change.Before)
 	}
@@ -105,13 +162,11 @@ func (r *terraformRun) checkChange(s *state.Survey, change terraform.Change) err
 	var exists bool
 	switch change.Type {
 	case typeDomain:
-		exists = slices.ContainsFunc(s.Machines, func(m *state.Machine) bool { return m.Domain.Config.Name == change.After })
+		exists = slices.ContainsFunc(o.Machines, func(m *state.Machine) bool { return m.Domain.Config.Name == change.After })
 	case typeNetwork:
-		exists = s.Network(change.After) != nil
-	case typePool:
-		exists = s.Pool(change.After) != nil
+		exists = o.Network(change.After) != nil
 	case typeVolume:
-		for _, volume := range s.Volumes {
+		for _, volume := range o.Volumes {
 			exists = exists || volume.Name == change.After && strings.HasPrefix(volume.Name, layout.ExportedPrefix)
 		}
 	}
@@ -121,81 +176,153 @@ func (r *terraformRun) checkChange(s *state.Survey, change terraform.Change) err
 	return nil
 }
 
-// subjectOf tells what a resource is part of, and whether it holds data. One
-// that the user added to the export is taken to.
-func (r *terraformRun) subjectOf(change terraform.Change) (resource plan.Resource, name string, holdsData bool) {
-	name = cmp.Or(change.Before, change.After, change.Address)
-	machine, inProject := strings.CutPrefix(name, layout.DomainName(r.project.Name, ""))
-	switch owned, shared := layout.ParseExportedName(r.project.Name, name); {
-	case change.Type == typeDomain && inProject:
-		return plan.ResourceWorkspace, machine, false
-	case change.Type == typeNetwork:
-		return plan.ResourceNetwork, name, false
-	case change.Type == typePool:
-		return plan.ResourcePool, name, false // only an empty one can be deleted
+func removes(change terraform.Change) bool {
+	return change.Action == terraform.Replace || change.Action == terraform.Delete
+}
+
+// subjectOf tells what a resource is part of. It is empty for one that is not shown.
+func (r *terraformRun) subjectOf(change terraform.Change, o occasion) (plan.Resource, string) {
+	name := cmp.Or(change.Before, change.After, change.Address)
+	shared, isShared := layout.ParseExportedName(name)
+	switch {
+	case slices.Contains(bookkeeping, change.Type),
+		change.Type == typePower && !removes(change), change.Type == typeEntries && change.Action != terraform.Update,
+		change.Type == typeSize && change.Action != terraform.Update:
+		return "", ""
+	case change.Machine != "":
+		return plan.ResourceWorkspace, o.nameOf(change.Machine)
+	case change.Type == typeNetwork, change.Type == typeEntries:
+		return plan.ResourceNetwork, name
+	case change.Type == typePool, change.Type == typeFirstPool:
+		return plan.ResourcePool, name
 	case change.Type != typeVolume:
-		return plan.Resource(change.Type), change.Address, true
-	case owned.Exported:
-		return plan.ResourceWorkspace, owned.Machine, owned.Role == layout.RoleRoot || owned.Role == layout.RoleData
-	case shared.Kind != "":
-		return plan.ResourceImage, fmt.Sprintf("%s %.12s", shared.Kind, shared.Key), false
+		return plan.Resource(change.Type), change.Address
+	case isShared:
+		return plan.ResourceImage, fmt.Sprintf("%s %.12s", shared.Kind, shared.Key)
 	}
-	return plan.ResourceVolume, name, true
+	return plan.ResourceVolume, name
+}
+
+// holdsData takes a resource that the user added to the export to hold some. A kept disk's stays.
+func (s *terraformStep) holdsData(change terraform.Change, o occasion) bool {
+	switch volume, _ := layout.ParseVolumeName(change.Before); {
+	case s.Resource != plan.ResourceWorkspace:
+		return !slices.Contains([]plan.Resource{plan.ResourceNetwork, plan.ResourcePool, plan.ResourceImage}, s.Resource)
+	case change.Type == typeDisk:
+		return !change.Kept && !o.keeps(change.Before)
+	default:
+		return change.Type == typeVolume && (volume.Role == layout.RoleRoot || volume.Role == layout.RoleData)
+	}
+}
+
+func (o occasion) keeps(volume string) bool {
+	for _, m := range o.wanted {
+		if slices.ContainsFunc(m.Data, func(disk layout.Volume) bool { return disk.Keep && disk.Name.String() == volume }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(o.DataDisks(o.wish.Name), func(v state.Volume) bool { return v.Kept && v.Name == volume })
+}
+
+func (s *terraformStep) add(change terraform.Change, o occasion) {
+	if s.Resource != plan.ResourceWorkspace || change.Type == typeDomain {
+		s.Action = plan.Action(change.Action)
+	}
+	if s.operations++; change.Action == terraform.Replace {
+		s.operations++
+	}
+	if removes(change) && s.holdsData(change, o) {
+		s.Destroys = append(s.Destroys, cmp.Or(change.Before, change.Address))
+	}
+	s.stops = s.stops || change.Type == typeDomain || change.Type == typePower
+	live := func(field, from, to string) {
+		s.Changes = append(s.Changes, plan.Change{Change: layout.Change{Field: field, From: from, To: to, Effect: layout.EffectLive}})
+	}
+	field := o.fieldOf(s.Name, cmp.Or(change.After, change.Before))
+	switch isDisk := change.Type == typeDisk || change.Type == typeSize; {
+	case change.Type == typeEntries:
+		live("addresses and names", "", "")
+	case change.Type == typeDisk && change.Action == terraform.Create && slices.ContainsFunc(o.DataDisks(o.wish.Name), func(v state.Volume) bool { return v.Name == change.After }):
+		live(field, "kept", "attached")
+	case !isDisk || change.Action != terraform.Update:
+	case change.Bytes[0] != change.Bytes[1]:
+		live(field, spec.Size(change.Bytes[0]).String(), spec.Size(change.Bytes[1]).String())
+	default:
+		live(field+".keep", "", "")
+	}
+}
+
+// fieldOf is the manifest's name for one of a machine's disks.
+func (o occasion) fieldOf(machine, volume string) string {
+	for _, disk := range cmp.Or(named(o.wanted, machine), new(layout.Machine)).Data {
+		if disk.Name.String() == volume {
+			return "disks." + disk.Name.Disk
+		}
+	}
+	return "disk"
 }
 
 // explain adds what the layout knows of a workspace's step.
-func (p *terraformPlan) explain(step *plan.Step, existing []*state.Machine, wanted *layout.Layout, wish plan.Wish) {
-	var have *state.Machine
-	var want *layout.Machine
-	if at := slices.IndexFunc(existing, func(m *state.Machine) bool { return m.Name == step.Name }); at >= 0 {
-		have = existing[at]
-	}
-	if wanted != nil {
-		if at := slices.IndexFunc(wanted.Machines, func(m *layout.Machine) bool { return m.Record.Name == step.Name }); at >= 0 {
-			want = wanted.Machines[at]
-		}
-	}
-	if want == nil && (have == nil || wanted == nil) {
+func (p *terraformPlan) explain(step *terraformStep, o occasion) {
+	have, want := o.have(step.Name), named(o.wanted, step.Name)
+	if step.Asks = o.handover.Asks[step.Name]; want == nil {
 		step.Action = plan.ActionDelete // also where only volumes are left
-	}
-	if want != nil && step.Action != plan.ActionUpdate {
+	} else if step.Action != plan.ActionUpdate {
 		step.Detail = plan.Summarize(want)
 	}
-	if have != nil && (step.Action != plan.ActionUpdate || len(step.Destroys) > 0) {
+	if have == nil {
+		return
+	}
+	if step.Action != plan.ActionUpdate || len(step.Destroys) > 0 {
 		p.harmed = append(p.harmed, have)
 	}
-	switch {
-	case have == nil:
-	case step.Action != plan.ActionUpdate:
-		p.removed = append(p.removed, have)
-		if !losesAllDisks(have, step.Destroys) {
-			p.survivors = append(p.survivors, have)
-			if have.Active() && step.Action == plan.ActionReplace && len(step.Destroys) == 0 {
-				p.restarted, step.Restart = append(p.restarted, have), wish.Restart
-			}
-		}
-		for _, snapshot := range have.Snapshots {
-			step.Destroys = append(step.Destroys, have.SnapshotTitle(snapshot.Name))
-		}
-	case want != nil:
-		changes := append(layout.CompareRecords(have.Record, want.Record), layout.CompareDomains(have.Domain.Config, want.Domain)...)
-		if have.Domain.Autostart != want.Spec.Autostart {
-			changes = append(changes, plan.AutostartChange(want.Spec.Autostart).Change)
-		}
-		if len(changes) == 0 {
-			changes = []layout.Change{{Field: "its network, volumes or module"}}
-		}
+	if step.Action == plan.ActionUpdate {
+		p.explainUpdate(step, have, want, o.wish)
+		return
+	}
+	p.removed = append(p.removed, have)
+	if !losesAllDisks(have, step.Destroys) {
 		p.survivors = append(p.survivors, have)
-		waitsFor := ""
-		if have.Active() {
-			if p.restarted, step.Restart = append(p.restarted, have), wish.Restart; !wish.Restart {
-				waitsFor = "--restart"
-			}
+		if have.Active() && step.Action == plan.ActionReplace && len(step.Destroys) == 0 {
+			p.restarted, step.Restart = append(p.restarted, have), o.wish.Restart
 		}
-		for _, change := range changes {
-			change.Effect = layout.EffectRestart
-			step.Changes = append(step.Changes, plan.Change{Change: change, WaitsFor: waitsFor})
+	}
+	for _, snapshot := range have.Snapshots {
+		step.Destroys = append(step.Destroys, have.SnapshotTitle(snapshot.Name))
+	}
+}
+
+func (p *terraformPlan) explainUpdate(step *terraformStep, have *state.Machine, want *layout.Machine, wish plan.Wish) {
+	for _, change := range want.Deferred {
+		step.Changes = append(step.Changes, plan.Change{Change: change, WaitsFor: "--replace " + have.Name})
+	}
+	stopping := want.Spec.Stopped && have.Active()
+	if stopping {
+		step.Action = plan.ActionStop
+	}
+	if step.stops || stopping {
+		p.survivors = append(p.survivors, have)
+	}
+	if !step.stops {
+		return
+	}
+	changes := append(layout.CompareRecords(have.Record, want.Record), layout.CompareDomains(have.Domain.Config, want.Domain)...)
+	if have.Domain.Autostart != want.Spec.Autostart {
+		changes = append(changes, plan.AutostartChange(want.Spec.Autostart).Change)
+	}
+	if len(changes) == 0 {
+		changes = []layout.Change{{Field: "its network, volumes or module"}}
+	}
+	p.updated = append(p.updated, have)
+	waitsFor := ""
+	if have.Active() && !stopping {
+		if p.restarted, step.Restart = append(p.restarted, have), wish.Restart; !wish.Restart {
+			waitsFor = "--restart"
 		}
+	}
+	for _, change := range changes {
+		change.Effect = layout.EffectRestart
+		step.Changes = append(step.Changes, plan.Change{Change: change, WaitsFor: waitsFor})
 	}
 }
 

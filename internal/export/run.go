@@ -36,6 +36,8 @@ type terraformRun struct {
 	project state.Project
 	folder  *terraform.Folder
 	runner  *terraform.Runner
+	// provider is lent to the engine.
+	provider *terraform.LentProvider
 	// draft and draftRunner are set where the plan is made aside, so that the folder stays as it is.
 	draft       *terraform.Folder
 	draftRunner *terraform.Runner
@@ -53,7 +55,12 @@ func openTerraform(ctx context.Context, c *connection.Conn, project state.Projec
 	if r.folder, err = terraform.Open(cmp.Or(options.Dir, filepath.Join(project.Folder, ".virtspace", "terraform", project.Name))); err != nil {
 		return nil, err
 	}
-	if r.runner, err = engine.In(r.folder); err != nil {
+	if r.provider, err = terraform.LendProvider(c.Config.Provider()); err != nil {
+		r.folder.Close()
+		return nil, err
+	}
+	if r.runner, err = engine.In(r.folder, r.provider); err != nil {
+		r.provider.Close()
 		r.folder.Close()
 		return nil, err
 	}
@@ -65,6 +72,7 @@ func (r *terraformRun) close() {
 		r.draft.Close()
 	}
 	r.runner.Close()
+	r.provider.Close()
 	r.folder.Close()
 }
 
@@ -83,7 +91,7 @@ func takeTerraformTurn(ctx context.Context, c *connection.Conn, project state.Pr
 // useDraft moves the planning out of the folder.
 func (r *terraformRun) useDraft() (err error) {
 	if r.draft, err = r.folder.Draft(); err == nil {
-		r.draftRunner, err = r.runner.In(r.draft)
+		r.draftRunner, err = r.runner.In(r.draft, r.provider)
 	}
 	return err
 }
@@ -111,10 +119,10 @@ func (r *terraformRun) up(ctx context.Context, manifest *spec.Manifest, options 
 	if err != nil {
 		return nil, err
 	}
-	if err := plan.MayDestroy(e.Caller, planned.harmed...); err != nil {
-		return nil, err
+	if planned.refusal != nil {
+		return nil, planned.refusal
 	}
-	if blocked := state.Filter(planned.survivors, func(m *state.Machine) bool { return len(m.Snapshots) > 0 && !slices.Contains(planned.removed, m) }); len(blocked) > 0 {
+	if blocked := state.Filter(planned.updated, func(m *state.Machine) bool { return len(m.Snapshots) > 0 }); len(blocked) > 0 {
 		return nil, fmt.Errorf("nothing was changed: the provider cannot change a domain that has snapshots, as %s has: remove them with `virsh snapshot-delete`", state.NamesOf(blocked))
 	}
 	if len(planned.restarted) > 0 && !options.Restart {
@@ -124,8 +132,13 @@ func (r *terraformRun) up(ctx context.Context, manifest *spec.Manifest, options 
 	if err := options.Review.Of(planned.plan); err != nil {
 		return nil, err
 	}
-	// This comes first, since a guest that does not shut down calls the whole plan off.
-	if err := r.shutDownSurvivors(ctx, planned, options.WaitOptions); err != nil {
+	waves := planned.waves(e.Layout)
+	if err := r.awaitRestarted(ctx, e, planned, options.WaitOptions); err != nil {
+		return nil, err
+	}
+	// This comes first, since a guest that does not shut down calls the whole plan off. The
+	// engine would stop them in any order.
+	if err := boot.ShutDownOrNone(ctx, r.Host, waves[0], options.WaitOptions); err != nil {
 		return nil, err
 	}
 	if err := e.write(ctx, files); err != nil {
@@ -136,11 +149,14 @@ func (r *terraformRun) up(ctx context.Context, manifest *spec.Manifest, options 
 			return nil, err
 		}
 	}
+	if len(waves) > 1 {
+		return planned, r.roll(ctx, e, planned, waves, options.WaitOptions)
+	}
 	return planned, r.apply(ctx, planned)
 }
 
 func (r *terraformRun) planUp(ctx context.Context, e *exporter) (*terraformPlan, []terraform.File, error) {
-	if err := terraform.CheckKeys(e.wish.Manifest, true); err != nil {
+	if err := terraform.CheckKeys(e.wish.Manifest); err != nil {
 		return nil, nil, err
 	}
 	if err := e.layOut(ctx); err != nil {
@@ -153,40 +169,26 @@ func (r *terraformRun) planUp(ctx context.Context, e *exporter) (*terraformPlan,
 		return nil, nil, err
 	}
 	e.WarnOfEmulation(ctx)
-	// virtspace starts the machines itself: the provider knows no order, and reports
-	// an error after each change to a domain that it starts. To take that over for
-	// one that it has started is a change too, and so waits for another.
-	providerStarts := map[string]bool{}
-	for name, remembered := range e.earlier.Machines {
-		providerStarts[name] = !remembered.Stopped && e.have(name) != nil && e.stays(name)
+	files, err := e.files(false, true) // virtspace starts the machines itself, and can say why one is not ready
+	if err != nil {
+		return nil, nil, err
 	}
-	for {
-		files, err := e.files(false, func(m *layout.Machine) bool { return !providerStarts[m.Record.Name] })
-		if err != nil {
-			return nil, nil, err
-		}
-		if err := r.propose(ctx, files); err != nil {
-			return nil, nil, err
-		}
-		changes, err := r.changes(ctx, false)
-		if err != nil {
-			return nil, nil, err
-		}
-		settled := true
-		for _, change := range changes {
-			if _, name, _ := r.subjectOf(change); change.Type == typeDomain && change.Action == terraform.Update && providerStarts[name] {
-				providerStarts[name], settled = false, false
-			}
-		}
-		if settled {
-			planned, err := r.describe(ctx, e.Survey, e.Existing, e.Layout, changes, e.wish)
-			return planned, files, err
-		}
+	if err := r.propose(ctx, files); err != nil {
+		return nil, nil, err
 	}
+	changes, err := r.changes(ctx, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	planned, err := r.describe(ctx, changes, occasion{e.Survey, e.Existing, e.Layout.Machines, e.wish, e.handover})
+	if err == nil {
+		planned.refusal = cmp.Or(plan.MayDestroy(e.Caller, planned.harmed...), e.handover.Refusal)
+	}
+	return planned, files, err
 }
 
 func (r *terraformRun) down(ctx context.Context, options converge.DownOptions) error {
-	s, err := state.Read(ctx, r.Host)
+	s, err := state.ReadFresh(ctx, r.Conn)
 	if err != nil {
 		return err
 	}
@@ -207,7 +209,8 @@ func (r *terraformRun) down(ctx context.Context, options converge.DownOptions) e
 			return err
 		}
 	}
-	planned, err := r.describe(ctx, s, existing, nil, changes, plan.Wish{NoStart: true})
+	markers := plan.KeepMarkers(s, existing, options.Manifest)
+	planned, err := r.describe(ctx, changes, occasion{Survey: s, existing: existing, wish: plan.Wish{Caller: state.CallerOf(r.project), NoStart: true}})
 	if err != nil {
 		return err
 	}
@@ -220,8 +223,13 @@ func (r *terraformRun) down(ctx context.Context, options converge.DownOptions) e
 	if err := options.Review.Of(planned.plan); err != nil {
 		return err
 	}
-	if err := r.shutDownSurvivors(ctx, planned, boot.Options{StopTimeout: options.StopTimeout, Force: options.Force}); err != nil {
+	if err := boot.ShutDownOrNone(ctx, r.Host, planned.survivors, boot.Options{StopTimeout: options.StopTimeout, Force: options.Force}); err != nil {
 		return err
+	}
+	for _, marker := range markers {
+		if err := store.CreateRaw(ctx, r.Host, marker, 0); err != nil {
+			return err
+		}
 	}
 	return r.apply(ctx, planned)
 }
@@ -237,7 +245,7 @@ func (r *terraformRun) changes(ctx context.Context, destroy bool) ([]terraform.C
 		return nil, err
 	}
 	progress.Stage(ctx, subject, "planning")
-	changes, err := runner.Plan(ctx, destroy)
+	changes, err := runner.Plan(ctx, terraform.PlanOptions{Destroy: destroy})
 	// A network that was edited by hand is put right by making it anew: the provider sends no updates.
 	var edited []string
 	for _, change := range changes {
@@ -246,18 +254,12 @@ func (r *terraformRun) changes(ctx context.Context, destroy bool) ([]terraform.C
 		}
 	}
 	if len(edited) > 0 {
-		changes, err = runner.Plan(ctx, destroy, edited...)
+		changes, err = runner.Plan(ctx, terraform.PlanOptions{Destroy: destroy, Replace: edited})
 	}
 	if err == nil {
 		progress.Done(ctx, subject, "planned")
 	}
 	return changes, err
-}
-
-// shutDownSurvivors stops the guests of which a disk stays. The provider would
-// stop them in any order, and takes a paused guest for a stopped one.
-func (r *terraformRun) shutDownSurvivors(ctx context.Context, planned *terraformPlan, options boot.Options) error {
-	return boot.ShutDownOrNone(ctx, r.Host, planned.survivors, options)
 }
 
 func (r *terraformRun) apply(ctx context.Context, planned *terraformPlan) error {
@@ -267,6 +269,10 @@ func (r *terraformRun) apply(ctx context.Context, planned *terraformPlan) error 
 	if err := r.releaseRemoved(ctx, planned.removed); err != nil {
 		return err
 	}
+	return r.applySaved(ctx, planned)
+}
+
+func (r *terraformRun) applySaved(ctx context.Context, planned *terraformPlan) error {
 	defer context.AfterFunc(ctx, func() { progress.Note(ctx, "waiting for "+r.runner.Product+" to save its state") })()
 	return r.runner.Apply(ctx, func(address string, finished bool) {
 		step := planned.pending[address]
@@ -278,7 +284,7 @@ func (r *terraformRun) apply(ctx context.Context, planned *terraformPlan) error 
 			subject = string(step.Resource) + " " + subject
 		}
 		stem := map[plan.Action]string{plan.ActionCreate: "creat", plan.ActionUpdate: "updat", plan.ActionReplace: "replac", plan.ActionDelete: "remov"}[step.Action]
-		if !finished {
+		if stem = cmp.Or(stem, "updat"); !finished {
 			progress.Stage(ctx, subject, stem+"ing")
 			return
 		}

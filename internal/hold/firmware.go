@@ -145,9 +145,9 @@ func DropVariables(ctx context.Context, host *libvirt.Host, definition *libvirtx
 	return remove(ctx, host, file)
 }
 
-// pinVariables moves a stopped domain's UEFI variables to a file that is not named after it.
+// moveVariables moves a stopped domain's UEFI variables from a file that is named after it to one that is named after stem.
 // After a renaming, it would otherwise lose them, or share them with the next domain of its old name.
-func pinVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxml.Domain) error {
+func moveVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxml.Domain, stem string) error {
 	file, err := findVariables(ctx, host, definition)
 	if err != nil {
 		return err
@@ -156,7 +156,7 @@ func pinVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxm
 	if !named {
 		return nil
 	}
-	pinned := path.Join(path.Dir(file), definition.UUID+"_"+suffix)
+	pinned := path.Join(path.Dir(file), stem+"_"+suffix)
 	content, err := Read(ctx, host, file)
 	if err == nil {
 		err = replace(ctx, host, file, path.Base(pinned), content)

@@ -5,6 +5,7 @@ package hold
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"libvirt.org/go/libvirtxml"
@@ -59,8 +60,25 @@ func SettleName(ctx context.Context, host *libvirt.Host, id string) error {
 	if saved, err := host.Power.HasSavedState(ctx, id); saved || err != nil {
 		return err
 	}
-	if err := pinVariables(ctx, host, domain.Config); err != nil {
+	if record.Backend != "" {
+		return RenameWithVariables(ctx, host, domain.Config, record.DueName(domain.Config))
+	}
+	if err := moveVariables(ctx, host, domain.Config, id); err != nil {
 		return err
 	}
 	return host.Domains.Rename(ctx, id, record.DueName(domain.Config))
+}
+
+// RenameWithVariables is for a stopped domain that another tool defines, and whose UEFI variables libvirt therefore looks for under its name.
+func RenameWithVariables(ctx context.Context, host *libvirt.Host, definition *libvirtxml.Domain, name string) error {
+	switch _, err := host.Domains.Named(ctx, name); {
+	case err == nil: // its variables would be overwritten
+		return fmt.Errorf("domain %s cannot be renamed to %s, which exists", definition.Name, name)
+	case !errors.Is(err, libvirt.ErrNotFound):
+		return err
+	}
+	if err := moveVariables(ctx, host, definition, name); err != nil {
+		return err
+	}
+	return host.Domains.Rename(ctx, definition.UUID, name)
 }

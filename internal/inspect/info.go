@@ -124,7 +124,7 @@ func disksOf(ctx context.Context, host *libvirt.Host, m *state.Machine) ([]Disk,
 		if at := slices.IndexFunc(s.Owned[m.Project], func(v state.Volume) bool { return v.Path == disk.Path }); at >= 0 {
 			own := s.Owned[m.Project][at]
 			disk.Name, disk.Keep = cmp.Or(own.Parsed.Disk, string(own.Parsed.Role)), own.Kept
-		} else if owned, _ := layout.ParseExportedName(m.Project, disk.Path); owned.Exported {
+		} else if owned, _ := layout.ParseVolumeName(disk.Path); owned.Exported {
 			disk.Name, disk.Keep = cmp.Or(owned.Disk, string(owned.Role)), false
 		}
 		disk.SizeBytes, disk.UsedBytes, _ = host.Backups.DiskSizes(ctx, m.UUID(), disk.Target) // one that is missing has none

@@ -88,6 +88,9 @@ func contentOf(path string) string {
 	if shared, ok := ParseSharedName(path); ok {
 		return shared.Content()
 	}
+	if shared, ok := ParseExportedName(path); ok {
+		return shared.Content()
+	}
 	return path
 }
 

@@ -28,6 +28,12 @@ func EntryEdits(have, want []Entry) []EntryEdit {
 	return edits
 }
 
+// Replacing returns the entries that a network has once want takes the place of had, and of whatever clashes with it. Others' stay.
+func Replacing(network *libvirtxml.Network, had, want []Entry) []Entry {
+	others := slices.DeleteFunc(Without(EntriesOf(network), had), func(entry Entry) bool { return slices.ContainsFunc(want, entry.clashes) })
+	return slices.Concat(want, others)
+}
+
 // MergeEdits lists each edit once, in the order in which to make them. Reservations
 // come before DNS hosts: where an update leaks firewall rules, it does so anew
 // for each that follows a DNS host's. Removals make room for additions.
@@ -60,9 +66,8 @@ func namesOfLease(network *libvirtxml.Network, name string) string {
 }
 
 // WithoutLeasedNames leaves out each DNS host that the network lacks, and that a
-// reservation among the entries answers for from its machine's first boot.
-func WithoutLeasedNames(network *libvirtxml.Network, entries []Entry, manifest *spec.Manifest) []Entry {
-	static := staticAddresses(manifest)
+// reservation among the entries answers for from its machine's first boot. static is as from StaticAddresses.
+func WithoutLeasedNames(network *libvirtxml.Network, entries []Entry, static map[string]bool) []Entry {
 	var leased []Entry
 	for _, entry := range entries {
 		if entry.MAC != "" && entry.Names != "" && !static[entry.IP] && !entry.Is6() { // a guest may have that address without a lease
@@ -72,8 +77,8 @@ func WithoutLeasedNames(network *libvirtxml.Network, entries []Entry, manifest *
 	return Without(entries, Without(leased, EntriesOf(network)))
 }
 
-// staticAddresses are those of the NICs that never ask for their reservation.
-func staticAddresses(manifest *spec.Manifest) map[string]bool {
+// StaticAddresses are those of the NICs that never ask for their reservation.
+func StaticAddresses(manifest *spec.Manifest) map[string]bool {
 	static := map[string]bool{}
 	for _, group := range manifest.Workspaces {
 		for _, host := range group.Hosts {

@@ -35,7 +35,7 @@ func TestWhichDNSHostsARunningNetworkMustUpdate(t *testing.T) {
 			t.Fatal(err)
 		}
 		spared := func() []layout.EntryEdit {
-			return layout.EntryEdits(layout.EntriesOf(live), append(layout.WithoutLeasedNames(live, want, after), layout.LingeringNames(live, want)...))
+			return layout.EntryEdits(layout.EntriesOf(live), append(layout.WithoutLeasedNames(live, want, layout.StaticAddresses(after)), layout.LingeringNames(live, want)...))
 		}
 		var got []string
 		entries := layout.EntriesOf(live)

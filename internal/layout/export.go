@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -13,18 +14,17 @@ func ExportedName(project string, name SharedName) string {
 	return ExportedPrefix + project + "." + strings.TrimPrefix(name.String(), VolumesPrefix)
 }
 
-// ParseExportedName reads the name or path of a volume that another backend
-// owns. It returns the name of either a machine's volume or a shared one.
-func ParseExportedName(project, name string) (VolumeName, SharedName) {
-	rest, exported := strings.CutPrefix(path.Base(name), ExportedPrefix+project+".")
-	if !exported {
-		return VolumeName{}, SharedName{}
+// ParseExportedName reads the name or path that ExportedName has made.
+func ParseExportedName(name string) (SharedName, bool) {
+	rest, exported := strings.CutPrefix(path.Base(name), ExportedPrefix)
+	if _, rest, _ = strings.Cut(rest, "."); !exported {
+		return SharedName{}, false
 	}
-	owned, isOwned := ParseVolumeName(VolumesPrefix + project + "." + rest)
-	owned.Exported = isOwned
-	shared, _ := ParseSharedName(VolumesPrefix + rest)
-	return owned, shared
+	return ParseSharedName(VolumesPrefix + rest)
 }
+
+// StateKey is what another backend's state knows the machine by. A renaming does not change it.
+func (r Record) StateKey() string { return cmp.Or(r.BackendKey, r.Name) }
 
 // VolumePrefix is what the names of the machine's volumes have before their role.
 func (r Record) VolumePrefix() string {
@@ -34,8 +34,8 @@ func (r Record) VolumePrefix() string {
 // ExportedContent lists the paths of the machine's image and tools, where its export uploads them.
 func (r Record) ExportedContent() []string {
 	return slices.DeleteFunc([]string{r.Build.Image.Path, r.Build.Tools}, func(path string) bool {
-		_, shared := ParseExportedName(r.Project, path)
-		return shared.Kind == ""
+		_, exported := ParseExportedName(path)
+		return !exported
 	})
 }
 

@@ -115,7 +115,11 @@ type Renaming struct {
 func (to Renaming) Apply(definition *libvirtxml.Domain) *libvirtxml.Domain {
 	renamed, record := clone(definition), recordIn(definition)
 	identity := record.identity()
-	identity.UUID = record.UUID()
+	if record.Backend == "" {
+		identity.UUID = record.UUID()
+	} else { // the backend may make the domain anew, with another UUID
+		record.BackendKey = record.StateKey()
+	}
 	if to.Project != record.Project || to.Machine != record.Name {
 		identity.Former = append(slices.Clone(identity.Former), DomainName(record.Project, record.Name))
 		identity.Hostnames = append(slices.Clone(identity.Hostnames), record.Name)

@@ -85,6 +85,9 @@ func buildMachine(seat *seat, facts Facts, networks projectNetworks) (*Machine, 
 	if seat.record != nil && !facts.TakeOver {
 		m.Record.Origin = seat.record.Origin
 	}
+	if seat.record != nil && facts.Backend != "" {
+		m.Record.BackendKey = seat.record.BackendKey
+	}
 	if seat.existing() {
 		m.Record.ID, m.Record.Identity, m.key = seat.record.ID, seat.record.Identity, facts.HashKeys[seat.record.Build.Pool.Path]
 	} else {

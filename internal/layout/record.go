@@ -60,6 +60,8 @@ type Record struct {
 	Phase Phase  `xml:"phase,attr,omitempty"`
 	// Backend names the tool that owns the machine; it is empty for virtspace itself.
 	Backend string `xml:"backend,attr,omitempty"`
+	// BackendKey is empty unless that tool's state has the machine under another name than its own.
+	BackendKey string `xml:"backend-key,attr,omitempty"`
 	// Job marks a throwaway machine, which is removed without a question.
 	Job bool `xml:"job,attr,omitempty"`
 
@@ -179,7 +181,7 @@ func (r Record) IdleStop() time.Duration { return time.Duration(r.IdleSeconds) *
 
 // UUID is that of the machine's domain.
 func (r Record) UUID() string {
-	return cmp.Or(r.identity().UUID, r.DomainUUID, derivedUUID(r.Project, r.Name, r.ID))
+	return cmp.Or(r.DomainUUID, r.identity().UUID, derivedUUID(r.Project, r.Name, r.ID))
 }
 
 // InstanceID is what the agent knows the machine by.
@@ -237,7 +239,7 @@ func RecordOf(domain *libvirtxml.Domain) (*Record, error) {
 		_, err := readOwner(element, "domain "+domain.Name, NewestRecordVersion)
 		return nil, err
 	}
-	if record.Backend != "" && domain.Name == DomainName(record.Project, record.Name) {
+	if record.Backend != "" && (domain.Name == DomainName(record.Project, record.Name) || record.DueName(domain) != "") {
 		record.DomainUUID = strings.ToLower(domain.UUID) // there, a copy is told by its name
 	}
 	if !strings.EqualFold(record.UUID(), domain.UUID) {

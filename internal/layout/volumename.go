@@ -51,14 +51,14 @@ type VolumeName struct {
 	Disk                 string
 	// Extension is also whatever libvirt derives: rotated logs, external snapshots.
 	Extension string
-	// Exported marks a volume of another backend. Its name does not parse, so nothing here removes it.
+	// Exported marks a volume that another backend has made.
 	Exported bool
 	// StoredAs has those of the names in the file's that have changed since, as volumes cannot be renamed.
 	StoredAs Names
 }
 
 var (
-	ownedName  = regexp.MustCompile(`^vs1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console|owner|name|taken|media)|(data|kept|keep|called|scratch)-([a-z0-9-]+))\.(.+)$`)
+	ownedName  = regexp.MustCompile(`^vs(?:tf)?1\.([a-z0-9-]+)\.([a-z0-9-]+)\.([0-9a-f]{12})\.(?:(root|seed|settings|console|owner|name|taken|media)|(data|kept|keep|called|scratch)-([a-z0-9-]+))\.(.+)$`)
 	sharedName = regexp.MustCompile(`^vs1\._\.(base|iso|tools|blank|image|warm|key|ref|claim)\.([a-z0-9_-]+)\.([a-z0-9_-]+)$`)
 	anyVersion = regexp.MustCompile(`^vs([0-9]{1,6})\.([a-z0-9_-]+)\.[^.]+\.[^.]+\.`)
 )
@@ -81,7 +81,12 @@ func ParseVolumeName(name string) (VolumeName, bool) {
 	if m == nil {
 		return VolumeName{}, false
 	}
-	return VolumeName{Project: m[1], Machine: m[2], ID: m[3], Role: Role(m[4] + m[5]), Disk: m[6], Extension: m[7]}, true
+	return VolumeName{Project: m[1], Machine: m[2], ID: m[3], Role: Role(m[4] + m[5]), Disk: m[6], Extension: m[7], Exported: strings.HasPrefix(m[0], ExportedPrefix)}, true
+}
+
+// BackendsAlone is true of what only the backend that made it may touch. Data disks and their marks can outlive its state.
+func (n VolumeName) BackendsAlone() bool {
+	return n.Exported && n.Disk == "" && n.Role != RoleOwner && n.Role != RoleName
 }
 
 // KeepMarker is the volume that turns this data disk into a kept one.
@@ -98,6 +103,9 @@ func MayBeNewer(name string) bool {
 // IsOfProject is a quick test of whether a name could be that of one of the project's volumes.
 func IsOfProject(name, project string) bool {
 	rest, ours := strings.CutPrefix(name, VolumesPrefix)
+	if !ours {
+		rest, ours = strings.CutPrefix(name, ExportedPrefix)
+	}
 	owner, _, _ := strings.Cut(rest, ".")
 	return ours && owner == project
 }
@@ -187,5 +195,8 @@ func BlankName(size uint64) SharedName {
 	return SharedName{SharedBlank, strconv.FormatUint(size, 10), FormatQCOW2}
 }
 
-// IsOurs reports whether a volume's name is in virtspace's format.
-func IsOurs(name string) bool { return ownedName.MatchString(name) || sharedName.MatchString(name) }
+// IsOurs reports whether a volume's name is in virtspace's format, and the volume not another backend's alone.
+func IsOurs(name string) bool {
+	owned, isOwned := ParseVolumeName(name)
+	return isOwned && !owned.BackendsAlone() || sharedName.MatchString(name)
+}

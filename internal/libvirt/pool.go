@@ -159,6 +159,19 @@ func (p *Pools) Start(ctx context.Context, name string, own bool) error {
 	})
 }
 
+// Delete removes an active pool with its folder, which must be empty.
+func (p *Pools) Delete(ctx context.Context, name string) error {
+	return IgnoreNotFound(p.onPool(ctx, "delete", name, func(l *rpc.Libvirt, ref rpc.StoragePool) error {
+		if err := l.StoragePoolDestroy(ref); err != nil {
+			return err
+		}
+		if err := l.StoragePoolDelete(ref, 0); err != nil {
+			return errors.Join(err, l.StoragePoolCreate(ref, 0))
+		}
+		return l.StoragePoolUndefine(ref)
+	}))
+}
+
 // ErrPoolBusy means that libvirt would not refresh a pool, since a volume is being made there.
 var ErrPoolBusy = errors.New("a volume is being made there")
 

@@ -149,7 +149,7 @@ func Register(ctx context.Context, host *libvirt.Host, entries []layout.Entry, m
 		var needed []layout.Entry
 		for _, network := range all {
 			on := slices.DeleteFunc(slices.Clone(entries), func(e layout.Entry) bool { return e.Network != network.Config.Name })
-			needed = append(needed, layout.WithoutLeasedNames(cmp.Or(network.Live, network.Config), on, manifest)...)
+			needed = append(needed, layout.WithoutLeasedNames(cmp.Or(network.Live, network.Config), on, layout.StaticAddresses(manifest))...)
 		}
 		entries = needed
 	}
@@ -159,4 +159,32 @@ func Register(ctx context.Context, host *libvirt.Host, entries []layout.Entry, m
 // Unregister takes entries off others' networks.
 func Unregister(ctx context.Context, host *libvirt.Host, entries []layout.Entry) error {
 	return setRegistered(ctx, host, entries, false)
+}
+
+// Replace puts want in the place of had, in a network's definition and under its running guests. static is as from layout.StaticAddresses.
+func Replace(ctx context.Context, host *libvirt.Host, name string, had, want []layout.Entry, static map[string]bool) error {
+	network, err := host.Networks.Named(ctx, name)
+	if err != nil {
+		return err
+	}
+	definition := layout.WithEntries(network.Config, layout.Replacing(network.Config, had, want))
+	if err := host.Networks.Define(ctx, definition); err != nil || network.Live == nil {
+		return err
+	}
+	guests, err := readRunningOn(ctx, host, name)
+	if err != nil {
+		return err
+	}
+	if len(guests) == 0 { // libvirt rebuilds its firewall for each edit
+		return Restart(ctx, host, definition)
+	}
+	leaks, err := host.Networks.UpdatesLeakRules(ctx)
+	if err != nil {
+		return err
+	}
+	if want = layout.Replacing(network.Live, had, want); leaks {
+		want = layout.WithoutLeasedNames(network.Live, want, static)
+		want = slices.Concat(want, layout.LingeringNames(network.Live, want))
+	}
+	return EditLive(ctx, host, name, layout.EntryEdits(layout.EntriesOf(network.Live), want))
 }

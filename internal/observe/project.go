@@ -96,10 +96,15 @@ func (p *Project) ForLayout(ctx context.Context) (*plan.Scope, plan.Findings, er
 		return scope, p.findings(), err
 	}
 	scope, found, err := p.look(ctx, "", plan.Select)
-	if err == nil {
-		err = p.readNetworks(ctx, scope, &found)
+	if err != nil {
+		return scope, found, err
 	}
-	return scope, found, err
+	for _, read := range []func(context.Context, *plan.Scope, *plan.Findings) error{p.readNetworks, p.readProbed, p.readAnswers} {
+		if err := read(ctx, scope, &found); err != nil {
+			return scope, found, err
+		}
+	}
+	return scope, found, nil
 }
 
 func (p *Project) poolName() string { return cmp.Or(p.wish.Manifest.Pool, p.conn.Config.Pool) }

@@ -129,7 +129,7 @@ func (r removal) withKeptDisks(op Remove) DeleteVolumes {
 func (d Down) honourKeepOfStrays(s *state.Survey) (newlyKept []state.Volume) {
 	owned := s.Owned[d.Name]
 	for i, volume := range owned {
-		if volume.IsDataDisk() && !volume.Kept && volume.Proof == state.ProvenHere && !s.Defines(volume) && keeps(d.Manifest, layout.Record{Name: volume.Parsed.Machine}, volume.Parsed.Disk) {
+		if volume.IsDataDisk() && !volume.Kept && volume.Proof == state.ProvenHere && !s.Defines(volume) && Keeps(d.Manifest, layout.Record{Name: volume.Parsed.Machine}, volume.Parsed.Disk) {
 			owned[i].Kept = true
 			newlyKept = append(newlyKept, owned[i])
 		}

@@ -11,11 +11,11 @@ import (
 	"github.com/virtspace/virtspace/internal/state"
 )
 
-// strays lists a project's volumes that are proven to be this host's, and that no domain owns or uses, kept disks apart.
+// strays lists a project's volumes that are proven to be this host's, and that no domain owns or uses, kept disks and another backend's apart.
 func (r removal) strays(project string) []state.Volume {
 	s := r.survey
 	return withFreedMarks(s.Owned[project], slices.DeleteFunc(slices.Clone(s.Owned[project]), func(v state.Volume) bool {
-		return v.Proof != state.ProvenHere || s.Defines(v) && v.Parsed.Role != layout.RoleScratch || !disposable(s, v) || len(r.usersOf(v.Volume)) > 0
+		return v.Proof != state.ProvenHere || v.Parsed.Exported && v.IsDisk() || s.Defines(v) && v.Parsed.Role != layout.RoleScratch || !disposable(s, v) || len(r.usersOf(v.Volume)) > 0
 	}))
 }
 

@@ -194,7 +194,7 @@ func (p *planner) withoutLeasedNames(network *libvirtxml.Network, want []layout.
 	if !p.found.LeakyUpdates {
 		return want
 	}
-	return layout.WithoutLeasedNames(network, want, p.Manifest)
+	return layout.WithoutLeasedNames(network, want, layout.StaticAddresses(p.Manifest))
 }
 
 // restartRatherThanLeak changes the DNS hosts of a network that nothing runs on by restarting it, where an update would leak firewall rules.

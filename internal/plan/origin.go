@@ -35,7 +35,7 @@ func errOtherOrigin(caller state.Caller, what, origin string) error {
 // MayDestroy refuses to destroy or replace what another origin has made. An export may record none: its state says whose it is.
 func MayDestroy(caller state.Caller, machines ...*state.Machine) error {
 	for _, m := range machines {
-		if guarded(caller) && m.Origin.Key() != caller.Origin.Key() && (m.Backend == "" || m.Origin.Folder != "") {
+		if guarded(caller) && m.OriginKey() != "" && m.OriginKey() != caller.Origin.Key() {
 			return errOtherOrigin(caller, "workspace "+m.Name, caller.Describe(m.Origin))
 		}
 	}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"path"
 	"slices"
 
 	"libvirt.org/go/libvirtxml"
@@ -37,7 +36,7 @@ func honourKeep(s *state.Survey, machines []*state.Machine, manifest *spec.Manif
 	for _, m := range machines {
 		owned := s.Owned[m.Project]
 		for i, volume := range owned {
-			if volume.Parsed.ID == m.ID && volume.IsDataDisk() && !volume.Kept && !m.Disposable() && keeps(manifest, m.Record, volume.Parsed.Disk) {
+			if volume.Parsed.ID == m.ID && volume.IsDataDisk() && !volume.Kept && !m.Disposable() && Keeps(manifest, m.Record, volume.Parsed.Disk) {
 				owned[i].Kept = true
 				newlyKept = append(newlyKept, owned[i])
 			}
@@ -46,7 +45,8 @@ func honourKeep(s *state.Survey, machines []*state.Machine, manifest *spec.Manif
 	return newlyKept
 }
 
-func keeps(manifest *spec.Manifest, record layout.Record, disk string) bool {
+// Keeps reports that a manifest, which may be nil, keeps a machine's data disk.
+func Keeps(manifest *spec.Manifest, record layout.Record, disk string) bool {
 	return manifest != nil && slices.ContainsFunc(manifest.Workspaces, func(group spec.Workspace) bool {
 		return (group.Name == record.Group || slices.ContainsFunc(group.Hosts, func(host spec.Host) bool { return host.Name == record.Name })) &&
 			slices.ContainsFunc(group.Disks, func(wanted spec.Disk) bool { return wanted.Keep && wanted.Name == disk })
@@ -55,7 +55,7 @@ func keeps(manifest *spec.Manifest, record layout.Record, disk string) bool {
 
 func markKept(disks []state.Volume) (ops []Op) {
 	for _, disk := range disks {
-		ops = append(ops, MarkKept{Marker: state.VolumeIn(layout.Pool{Name: disk.Pool, Path: path.Dir(disk.Path)}, disk.Parsed.KeepMarker().String())})
+		ops = append(ops, MarkKept{Marker: disk.KeepMarker()})
 	}
 	return ops
 }

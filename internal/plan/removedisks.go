@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/virtspace/virtspace/internal/fault"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/state"
 )
@@ -82,4 +83,16 @@ func deleteDisks(all, disks []state.Volume) (op DeleteVolumes) {
 	}
 	op.Volumes = state.PlainVolumes(withFreedMarks(all, doomed))
 	return op
+}
+
+// DiskWithItsMarks lists what goes with one data disk, in the order to delete it in.
+func DiskWithItsMarks(s *state.Survey, disk state.Volume) []libvirt.Volume {
+	owned := s.Owned[disk.Parsed.Project]
+	doomed := deleteDisks(owned, []state.Volume{disk}).Volumes
+	for _, v := range owned { // it would rename the next disk with that file's name
+		if v.Parsed.Role == layout.RoleCalled && v.Set() == disk.Set() && v.Parsed.Stored() == disk.Parsed.Stored() && !slices.Contains(doomed, v.Volume) {
+			doomed = append(doomed, v.Volume)
+		}
+	}
+	return doomed
 }

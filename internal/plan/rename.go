@@ -204,9 +204,6 @@ func (r *renamer) plan() (*state.Survey, error) {
 		if !due {
 			continue
 		}
-		if err := state.RequireNative(m); err != nil {
-			return nil, err
-		}
 		after := *m.Domain
 		after.Config = to.Apply(m.Domain.Config)
 		if m.Project != r.Name && !m.IsAdopted() {

@@ -9,8 +9,8 @@ import (
 	"github.com/virtspace/virtspace/internal/state"
 )
 
-// waveSize is how many of an entry's machines restart at a time. Three or five that need a quorum keep it.
-func waveSize(machines int) int { return min(max(machines/4, 1), 10) }
+// WaveSize is how many of an entry's machines restart at a time. Three or five that need a quorum keep it.
+func WaveSize(machines int) int { return min(max(machines/4, 1), 10) }
 
 // canWait reports a restart that need not come first, since the guest works on as it is until then.
 func (setup *Setup) canWait() bool {
@@ -22,7 +22,7 @@ func (setup *Setup) canWait() bool {
 func (p *planner) planWaves() {
 	for _, group := range p.Manifest.Workspaces {
 		members := slices.DeleteFunc(slices.Clone(p.setups), func(setup *Setup) bool { return setup.Want.Record.Group != group.Name })
-		size, first := waveSize(len(group.Hosts)), 0
+		size, first := WaveSize(len(group.Hosts)), 0
 		// Those that an earlier command has restarted must be ready first, or each new try would break more.
 		if slices.ContainsFunc(members, func(setup *Setup) bool { return !setup.Restart && !setup.Create && !setup.stopped }) {
 			first = 1

@@ -56,36 +56,35 @@ type Scope struct {
 	renames *Work
 }
 
-// Select finds the machines that a wish is about, which is enough for a layout. It fails
-// if the project is not the caller's, or if a name stands for nothing.
-func Select(wish Wish, survey *state.Survey, pool, logs layout.Pool) (s *Scope, err error) {
-	s = &Scope{Wish: wish, Survey: survey, Pool: pool, Logs: logs}
+// Select finds the machines that a wish is about, under their new names, and the disks that are the project's. That is
+// enough for a layout. It fails if the project is not the caller's, or if a name stands for nothing.
+func Select(wish Wish, survey *state.Survey, pool, logs layout.Pool) (*Scope, error) {
+	renames, survey, err := planRenames(wish, survey)
+	if err != nil {
+		return nil, err
+	}
+	s := &Scope{Wish: wish, Survey: survey.Copy(), Pool: pool, Logs: logs, renames: renames}
 	if s.Existing, err = survey.MachinesOf(wish.Caller); err != nil {
 		return nil, err
 	}
 	if err := s.selectMachines(); err != nil {
 		return nil, err
 	}
+	s.takeOverDisks()
+	s.newlyKept = honourKeep(s.Survey, s.Leaving, s.Manifest)
 	return s, nil
 }
 
-// NewScope is Select for Up. It refuses what virtspace itself may not work on, and settles which disks are the project's.
+// NewScope is Select for Up. It refuses what virtspace itself may not work on.
 func NewScope(wish Wish, survey *state.Survey, pool, logs layout.Pool) (*Scope, error) {
-	renames, survey, err := planRenames(wish, survey)
-	if err != nil {
-		return nil, err
-	}
-	s, err := Select(wish, survey.Copy(), pool, logs)
+	s, err := Select(wish, survey, pool, logs)
 	if err = cmp.Or(err, survey.RequireNativeProject(wish.Name)); err == nil && wish.Job != nil {
 		err = requireJob(survey, wish.Name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s.renames = renames
-	s.takeOverDisks()
 	s.findOrphanedRoots()
-	s.newlyKept = honourKeep(s.Survey, s.Leaving, s.Manifest)
 	return s, nil
 }
 

@@ -1,5 +1,5 @@
-// Package provider is terraform-provider-virtspace: the agent and the wait for
-// readiness, for domains that people define in their own HCL.
+// Package provider is terraform-provider-virtspace: the agent and the wait for readiness, and
+// what terraform-provider-libvirt cannot do to disks, networks and a domain's power.
 package provider
 
 import (
@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
@@ -23,11 +24,12 @@ import (
 	"github.com/virtspace/virtspace/internal/version"
 )
 
+// address only names the provider in logs; the engine goes by its own.
+const address = "localhost/virtspace/virtspace"
+
 // Serve answers the engine that started this process.
 func Serve(ctx context.Context) error {
-	// The address only names the provider in logs; the engine goes by its own.
-	return providerserver.Serve(ctx, func() provider.Provider { return new(virtspace) },
-		providerserver.ServeOpts{Address: "localhost/virtspace/virtspace"})
+	return providerserver.Serve(ctx, func() provider.Provider { return new(virtspace) }, providerserver.ServeOpts{Address: address})
 }
 
 // virtspace connects when a resource first needs libvirt, so the rest works without one.
@@ -36,12 +38,14 @@ type virtspace struct {
 	// config is nil while the provider's block has values that only apply will tell.
 	config *connection.Config
 	conn   *connection.Conn
+	kept   []string
 }
 
 type providerModel struct {
 	URI      types.String `tfsdk:"uri"`
 	Jump     types.String `tfsdk:"jump"`
 	AgentDir types.String `tfsdk:"agent_dir"`
+	Keep     types.Set    `tfsdk:"keep"`
 }
 
 func (*virtspace) Metadata(_ context.Context, _ provider.MetadataRequest, response *provider.MetadataResponse) {
@@ -53,6 +57,10 @@ func (*virtspace) Schema(_ context.Context, _ provider.SchemaRequest, response *
 		"uri":       schema.StringAttribute{Optional: true, Description: "libvirt's URI. Default: VIRTSPACE_URI, LIBVIRT_DEFAULT_URI, then qemu:///system."},
 		"jump":      schema.StringAttribute{Optional: true, Description: "An SSH destination to reach guests through."},
 		"agent_dir": schema.StringAttribute{Optional: true, Description: "The folder with virtspace-agent-linux-ARCH. Default: the provider's own."},
+		"keep": schema.SetAttribute{
+			Optional: true, ElementType: types.StringType,
+			Description: "Names of volumes that no virtspace_disk deletes. Unlike that resource's keep, this counts before it has been applied.",
+		},
 	}
 }
 
@@ -63,11 +71,24 @@ func (p *virtspace) Configure(ctx context.Context, request provider.ConfigureReq
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.config = &connection.Config{
+	config := &connection.Config{
 		URI:      cmp.Or(model.URI.ValueString(), os.Getenv("VIRTSPACE_URI"), os.Getenv("LIBVIRT_DEFAULT_URI")),
 		Jump:     model.Jump.ValueString(),
 		AgentDir: model.AgentDir.ValueString(),
 	}
+	if p.config != nil && p.config.URI != config.URI { // only one that is lent is configured twice
+		response.Diagnostics.AddError("Two hosts", "Under --backend terraform, every virtspace provider must have the same uri: run the engine by hand.")
+		return
+	}
+	var kept []string
+	response.Diagnostics.Append(model.Keep.ElementsAs(ctx, &kept, false)...)
+	p.config, p.kept = config, append(p.kept, kept...)
+}
+
+func (p *virtspace) keeps(volume string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.kept, volume)
 }
 
 // logged sends a call's progress to the engine's log.
@@ -110,6 +131,7 @@ func (p *virtspace) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return agentResource{} },
 		func() resource.Resource { return toolsResource{p} },
 		func() resource.Resource { return readyResource{p} },
+		p.diskResource, p.sizeResource, p.namesResource, p.poolResource, p.powerResource, p.entriesResource,
 	}
 }
 

@@ -33,3 +33,11 @@ func (s *Survey) RequireNativeProject(project string) error {
 	}
 	return nil
 }
+
+// OriginKey is empty for an export that records no origin, since its state says whose it is.
+func (m *Machine) OriginKey() layout.OriginKey {
+	if m.Backend != "" && m.Origin.Folder == "" {
+		return ""
+	}
+	return m.Origin.Key()
+}

@@ -210,3 +210,12 @@ func (m *Machine) IsAdopted() bool { return m.Build.Kind == layout.KindAdopted }
 
 // Family is that of the guest.
 func (m *Machine) Family() family.Family { return family.Of(m.Build.Kind) }
+
+// StandIn lets a domain that is no workspace be started, stopped and waited for. It has only a name, a UUID and NICs.
+func StandIn(domain *libvirt.Domain) *Machine {
+	m := &Machine{Record: layout.Record{Name: domain.Config.Name, DomainUUID: domain.Config.UUID}, Domain: domain}
+	for _, device := range cmp.Or(m.Current().Devices, new(libvirtxml.DomainDeviceList)).Interfaces {
+		m.NICs = append(m.NICs, layout.NIC{MAC: device.MAC.Address, Network: layout.NetworkOf(device)}) // libvirt always fills the MAC in
+	}
+	return m
+}

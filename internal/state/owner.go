@@ -50,6 +50,11 @@ func (v Volume) IsMark() bool {
 	return v.Parsed.Role == layout.RoleOwner || v.Parsed.Role == layout.RoleName || v.Parsed.Role == layout.RoleCalled
 }
 
+// KeepMarker is the volume that makes a data disk a kept one.
+func (v Volume) KeepMarker() libvirt.Volume {
+	return VolumeIn(layout.Pool{Name: v.Pool, Path: path.Dir(v.Path)}, v.Parsed.KeepMarker().String())
+}
+
 // Title names the volume in a message.
 func (v Volume) Title() string {
 	if v.IsDataDisk() {
@@ -82,7 +87,7 @@ func (s *Survey) sortOutVolumes() {
 		if s.Only != "" && !names.mayBeOf(volume.Name, s.Only) {
 			continue
 		}
-		if name, ok := layout.ParseVolumeName(volume.Name); ok {
+		if name, ok := layout.ParseVolumeName(volume.Name); ok && !name.BackendsAlone() {
 			if v := (Volume{Volume: volume, Parsed: names.current(name)}); s.Only == "" || v.Parsed.Project == s.Only {
 				sets[v.Set()] = append(sets[v.Set()], v)
 			}
@@ -133,9 +138,9 @@ func (s *Survey) ownerOf(volumes []Volume, maker *Machine, attached map[string]*
 	}
 	switch {
 	case maker != nil && (user != nil || maker.Build.Pool.Path == folder):
-		whose.Proof, whose.Origin = ProvenHere, maker.Origin.Key()
+		whose.Proof, whose.Origin = ProvenHere, maker.OriginKey()
 	case user != nil:
-		whose.Proof, whose.Origin = ProvenHere, cmp.Or(whose.Origin, user.Origin.Key())
+		whose.Proof, whose.Origin = ProvenHere, cmp.Or(whose.Origin, user.OriginKey())
 	case folder == layout.LogPool.Path: // no other host has that folder
 		whose.Proof = ProvenHere
 	case maker != nil: // these are its volumes again, seen through another pool

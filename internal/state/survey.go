@@ -245,9 +245,7 @@ func (s *Survey) Defines(volume Volume) bool {
 func (s *Survey) ExportedLogs() (logs []Volume) {
 	for _, file := range slices.Sorted(maps.Keys(s.Volumes)) {
 		volume := s.Volumes[file]
-		project, _, _ := strings.Cut(strings.TrimPrefix(volume.Name, layout.ExportedPrefix), ".")
-		name, _ := layout.ParseExportedName(project, file)
-		if name.Role == layout.RoleConsole && (path.Dir(file) == layout.LogPool.Path || name.Extension != "log") {
+		if name, _ := layout.ParseVolumeName(file); name.Exported && name.Role == layout.RoleConsole && (path.Dir(file) == layout.LogPool.Path || name.Extension != "log") {
 			logs = append(logs, Volume{Volume: volume, Parsed: name})
 		}
 	}

@@ -71,7 +71,7 @@ func Pull(ctx context.Context, c *connection.Conn, from spec.Source, arch spec.A
 		return nil
 	}
 	src.Name = layout.SharedName{}
-	return Put(ctx, c, src, pool, true, func() error { return ensurePoolAndLogs(ctx, c, s, pool) })
+	return Put(ctx, c, src, pool, true, func() error { return EnsurePoolAndLogs(ctx, c, s, pool) })
 }
 
 // Ensure puts an image in a pool unless that has it, and describes it.

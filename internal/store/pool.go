@@ -32,8 +32,8 @@ func EnsurePool(ctx context.Context, host *libvirt.Host, s *state.Survey, pool l
 	return nil
 }
 
-// ensurePoolAndLogs is for what makes shared volumes alone: their claims name the host by its pool for logs.
-func ensurePoolAndLogs(ctx context.Context, c *connection.Conn, s *state.Survey, pool layout.Pool) error {
+// EnsurePoolAndLogs is for what makes claims or owner marks alone: they name the host by its pool for logs.
+func EnsurePoolAndLogs(ctx context.Context, c *connection.Conn, s *state.Survey, pool layout.Pool) error {
 	if logs := state.LogPool(c, s); logs.Path != "" {
 		if err := EnsurePool(ctx, c.Host, s, logs); err != nil {
 			return err

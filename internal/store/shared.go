@@ -134,7 +134,7 @@ func putBytes(ctx context.Context, host *libvirt.Host, pool layout.Pool, name la
 
 // PreparePool makes all that a plan expects of a machine's pool.
 func PreparePool(ctx context.Context, c *connection.Conn, s *state.Survey, pool layout.Pool) error {
-	if err := ensurePoolAndLogs(ctx, c, s, pool); err != nil {
+	if err := EnsurePoolAndLogs(ctx, c, s, pool); err != nil {
 		return err
 	}
 	if err := s.ReadPools(ctx, c.Host); err != nil {
@@ -149,7 +149,7 @@ func ensureHashKey(ctx context.Context, c *connection.Conn, s *state.Survey, poo
 	if !missing {
 		return key, err
 	}
-	if err := ensurePoolAndLogs(ctx, c, s, pool); err != nil {
+	if err := EnsurePoolAndLogs(ctx, c, s, pool); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(PutHashKey(ctx, c.Host, pool, key), s.ReadPools(ctx, c.Host)); err != nil {

@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"cmp"
 	"os"
 	"strings"
 
@@ -14,12 +15,13 @@ import (
 type Configured struct {
 	// URI is empty for one with a password.
 	Project, URI string
-	Machines     map[string]ConfiguredMachine
+	// Machines are by their key in the state.
+	Machines map[string]ConfiguredMachine
 }
 
 // ConfiguredMachine has the values that an apply cannot change without a loss.
 type ConfiguredMachine struct {
-	VolumePrefix, Base, DomainType string
+	Name, VolumePrefix, Base, DomainType string
 	// Disks are the names of its data disks, in the guest's order.
 	Disks []string
 	// Entry is that of the module call that holds it.
@@ -47,9 +49,9 @@ func (f *Folder) Configured() Configured {
 				shared.Disks = append(shared.Disks, fieldsOf(disk).text("name"))
 			}
 		}
-		for name, values := range fieldsOf(call["machines"]) {
-			shared.VolumePrefix = fieldsOf(values).text("volume_prefix")
-			configured.Project, configured.Machines[name] = call.text("project"), shared
+		for key, values := range fieldsOf(call["machines"]) {
+			shared.Name, shared.VolumePrefix = cmp.Or(fieldsOf(values).text("name"), key), fieldsOf(values).text("volume_prefix")
+			configured.Project, configured.Machines[key] = call.text("project"), shared
 		}
 	}
 	return configured

@@ -28,7 +28,7 @@ func (e Engine) String() string { return fmt.Sprintf("%s %s (%s)", e.Product, e.
 
 var (
 	versionLine   = regexp.MustCompile(`(?m)^(OpenTofu|Terraform) v(\d+\.\d+\.\d+\S*)`)
-	oldestVersion = version.Must(version.NewVersion("1.6.0"))
+	oldestVersion = version.Must(version.NewVersion("1.10.0"))
 )
 
 // FindEngine takes a program's name or path; without one it looks for tofu,

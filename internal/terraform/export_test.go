@@ -17,19 +17,21 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/virtspace/virtspace/internal/progress"
 	"github.com/virtspace/virtspace/spec"
 	"github.com/virtspace/virtspace/workspace"
 )
 
 // site is a project's folder on a computer that reaches no libvirt.
 type site struct {
-	t      *testing.T
-	dir    string
-	config workspace.Config
+	t        *testing.T
+	dir      string
+	config   workspace.Config
+	warnings *[]string
 }
 
 func newSite(t *testing.T) site {
-	s := site{t: t, dir: t.TempDir()}
+	s := site{t: t, dir: t.TempDir(), warnings: new([]string)}
 	s.config = workspace.Config{URI: "qemu+unix:///system?socket=no-such-socket", AgentDir: s.dir, StateDir: t.TempDir(), CacheDir: t.TempDir()}
 	disk, iso := make([]byte, 1<<20), make([]byte, 1<<20)
 	copy(disk[510:], "\x55\xaa")
@@ -64,7 +66,12 @@ func (s site) try(manifest string, options workspace.ExportOptions) error {
 	if parsed.Name != "" {
 		project.Name = parsed.Name
 	}
-	return workspace.ExportTerraform(s.t.Context(), s.config, project, parsed, filepath.Join(s.dir, "out"), options)
+	ctx := progress.With(s.t.Context(), func(event progress.Event) {
+		if event.Kind == progress.EventWarning {
+			*s.warnings = append(*s.warnings, event.Text)
+		}
+	})
+	return workspace.ExportTerraform(ctx, s.config, project, parsed, filepath.Join(s.dir, "out"), options)
 }
 
 func (s site) export(manifest string) map[string]string {
@@ -86,6 +93,20 @@ func (s site) refuses(manifest string, texts ...string) {
 	}
 	if !maps.Equal(before, s.files()) {
 		s.t.Error("a refused export changed the folder")
+	}
+}
+
+// waits expects an export that says what waits for --replace, and rebuilds nothing.
+func (s site) waits(manifest, field string) {
+	s.t.Helper()
+	prefixes := regexp.MustCompile(`volume_prefix.*`)
+	before := prefixes.FindAllString(s.files()["main.tf"], -1)
+	*s.warnings = nil
+	if after := prefixes.FindAllString(s.export(manifest)["main.tf"], -1); !slices.Equal(before, after) {
+		s.t.Errorf("%q became %q", before, after)
+	}
+	if said := strings.Join(*s.warnings, "\n"); !strings.Contains(said, field+" changed, which waits for --replace dev") {
+		s.t.Errorf("the warnings for %s are %q", field, said)
 	}
 }
 
@@ -150,7 +171,7 @@ func TestNoHashOfASecretCanBeMadeWithoutTheKey(t *testing.T) {
 	if diff := cmp.Diff(digests(own), digests(s.export(manifest("1234")))); diff != "" {
 		t.Error(diff)
 	}
-	s.refuses(manifest("4321"), "user_data changed")
+	s.waits(manifest("4321"), "user_data")
 }
 
 func TestReorderingDisksSwapsNone(t *testing.T) {
@@ -174,17 +195,19 @@ func TestExportingAgainKeepsAddresses(t *testing.T) {
 	}
 }
 
-func TestWhatTheProviderCannotChangeNeedsReplace(t *testing.T) {
+func TestWhatOnlyANewMachineCanTakeNeedsReplace(t *testing.T) {
 	s := newSite(t)
 	const disks = "disks: [{name: data, size: 1GiB}]"
 	first := s.export(dev(disks))
-	s.refuses(dev(disks+", disk: 30GiB"), "disk changes from 20GiB to 30GiB", "--replace dev")
-	s.refuses(dev("disks: [{name: data, size: 2GiB}]"), "disks.data changes", "cannot resize")
-	s.refuses(dev(`user_data: "#!/bin/sh\n"`), "user_data changed")
+	s.refuses(dev(disks+", disk: 10GiB"), "disk is 20GiB, and a disk cannot shrink to 10GiB", "--replace dev")
+	s.refuses(dev("disks: [{name: data, size: 1MiB}]"), "disks.data is 1GiB", "cannot shrink")
 	s.refuses(dev(disks+", accel: tcg"), "accel changes")
-	s.refuses(dev("firmware: uefi"), "firmware changed")
+	s.refuses(dev("agent: {enabled: false}"), "agent.enabled changes from true to false", "--replace dev")
+	s.refuses(top("pool: fast"), "pool changes from virtspace-lab to fast-lab", "--replace dev")
+	s.waits(dev(`user_data: "#!/bin/sh\n"`), "user_data")
+	s.waits(dev("firmware: uefi"), "firmware")
 	const other = "workspaces: {dev: {image: ./other.img}}"
-	s.refuses(other, "image changed")
+	s.waits(other, "image")
 
 	if err := s.try(other, workspace.ExportOptions{Replace: []string{"dev"}}); err != nil {
 		t.Fatal(err)
@@ -193,6 +216,43 @@ func TestWhatTheProviderCannotChangeNeedsReplace(t *testing.T) {
 		if _, old := first[name]; old && (strings.Contains(name, ".dev.") || strings.Contains(name, ".base.")) {
 			t.Errorf("%s belongs to the machine that was replaced", name)
 		}
+	}
+}
+
+func TestAKeptDiskKeepsItsVolume(t *testing.T) {
+	const plain, kept = "disks: [{name: a, size: 1MiB}]", "disks: [{name: a, size: 2MiB, keep: true}]"
+	s := newSite(t)
+	volume := regexp.MustCompile(`volume_prefix += "(.*)"`).FindStringSubmatch(s.export(dev("count: 2, " + plain))["main.tf"])[1] + ".data-a.qcow2"
+	shows := func(when, file, text string) {
+		t.Helper()
+		if content := s.files()[file]; !regexp.MustCompile(text).MatchString(content) {
+			t.Errorf("%s, %s lacks %s:\n%s", when, file, text, content)
+		}
+	}
+	s.export(dev("count: 1, " + kept))
+	shows("in the edit that removes its machine", "versions.tf", `(?s)keep += \[.*dev-0.*dev-1`)
+	if err := s.try(dev("count: 1, "+kept), workspace.ExportOptions{Replace: []string{"dev"}}); err != nil {
+		t.Fatal(err)
+	}
+	shows("after a rebuild", "main.tf", `bytes = 2097152, serial = "a", keep = true, volume = "`+volume)
+	s.export(dev("count: 1"))
+	s.export(dev("count: 1, " + plain))
+	shows("once it is back without the key", "main.tf", `keep = true, volume = "`+volume)
+}
+
+func TestARenamingNeedsTheHost(t *testing.T) {
+	s := newSite(t)
+	s.export(dev("disks: [{name: a, size: 1MiB}]"))
+	s.refuses(dev("count: 2, disks: [{name: a, size: 1MiB}]"), "the renaming of dev", "can be reached")
+	s.refuses("workspaces: {app: {image: ./disk.img, renamed_from: dev}}", "the renaming of dev")
+	s.refuses(dev("disks: [{name: b, size: 1MiB, renamed_from: a}]"), "the renaming of disk dev/a")
+}
+
+func TestAWorkersBaseDoesNotGrowWithItsDisk(t *testing.T) {
+	s := newSite(t)
+	s.export(worker("disk: 1GiB"))
+	if main := s.export(worker("disk: 2GiB"))["main.tf"]; !regexp.MustCompile(`(?s)blank.1073741824.qcow2" = 1073741824.*disk_bytes += 2147483648`).MatchString(main) {
+		t.Errorf("main.tf:\n%s", main)
 	}
 }
 
@@ -301,7 +361,7 @@ func TestAFolderOfAnotherProjectOrReleaseIsRefused(t *testing.T) {
 	moved := s
 	moved.config.URI += "-either"
 	moved.refuses(dev(""), "another libvirt URI")
-	s.write("out/files/export.json", strings.Replace(memory, `"version": 1`, `"version": 2`, 1))
+	s.write("out/files/export.json", strings.Replace(memory, `"version": 2`, `"version": 3`, 1))
 	s.refuses(dev(""), "upgrade virtspace")
 	s.write("out/files/export.json", memory[:40])
 	s.refuses(dev(""), "export.json is damaged")
@@ -326,7 +386,7 @@ func worker(keys string) string {
 const publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAB"
 
 // fates is by the key's name in the JSON Schema. A new key needs a line here,
-// and one in keys.go if it is refused.
+// and one in keys.go if it is refused. What needs a host is in test/e2e/terraform.
 var fates = map[string]fate{
 	"name":       reaches(top("name: other"), `project += "other"`),
 	"pool":       reaches(top("pool: fast"), `name += "fast-lab"`),
@@ -368,8 +428,8 @@ var fates = map[string]fate{
 	"network.use":      reaches(top("network: {use: theirs}"), `network = "theirs"`),
 	"network.bridge":   reaches(top("network: {bridge: br7}"), `bridge = "br7"`),
 	"network.register": refused(top("network: {use: theirs, register: true}"), "network.register"),
-	"network.egress":   refused(top("network: {egress: internet-only}"), "network.egress"),
-	"network.allow":    refused(top("network: {allow: [10.1.1.1]}"), "network.allow"),
+	"network.egress":   refused(top("network: {egress: internet-only}"), "is needed for network.egress"),
+	"network.allow":    refused(top("network: {egress: internet-only, allow: [10.1.1.1]}"), "is needed for network.egress"),
 	"network.reserved": reaches(top("network: {cidr: 10.5.0.0/28, reserved: [10.5.0.2-10.5.0.13]}"), `ip = "10.5.0.14"`),
 	"network.dns":      reaches(top("network: {dns: {records: [{name: '*.apps', ip: 10.5.0.9}]}}"), `"address=/apps.lab.internal/10.5.0.9"`),
 	"dns.forwarders":   reaches(top("network: {dns: {forwarders: [10.5.0.53]}}"), `dns_forwarders += \["10.5.0.53"\]`),
@@ -383,14 +443,14 @@ var fates = map[string]fate{
 	"volume.pool":                   refused("workspaces: {dev: {discovery_iso: {pool: isos, volume: a.iso}}}", "isos/a.iso is on the libvirt host"),
 	"volume.volume":                 refused("workspaces: {dev: {discovery_iso: {pool: isos, volume: a.iso}}}", "isos/a.iso is on the libvirt host"),
 	"renamed_from":                  refused(top("renamed_from: other"), "renamed_from"),
-	"workspace.renamed_from":        refused(dev("renamed_from: other"), "renamed_from"),
-	"disk.renamed_from":             refused(dev("disks: [{name: a, size: 1GiB, renamed_from: b}]"), "disks.renamed_from"),
+	"workspace.renamed_from":        reaches(dev("renamed_from: other"), `module "workspace_dev"`),
+	"disk.renamed_from":             reaches(dev("disks: [{name: a, size: 1GiB, renamed_from: b}]"), `name = "a"`),
 	"ports":                         refused(top("ports: [{port: '8080:80', to: dev}]"), "ports"),
 	"port.port":                     refused(top("ports: [{port: '8080:80', to: dev}]"), "ports"),
 	"port.to":                       refused(top("ports: [{port: '8080:80', to: dev}]"), "ports"),
 	"workspace.ports":               refused(dev("ports: ['8080:80']"), "ports"),
 	"workspace.idle_stop":           refused(dev("idle_stop: 2h"), "idle_stop"),
-	"workspace.running":             refused(dev("running: false"), "running"),
+	"workspace.running":             reaches(dev("running: false"), `running += false`),
 	"workspace.adopted":             refused("workspaces: {dev: {adopted: true}}", "adopted"),
 	"workspace.accel":               reaches(dev("accel: tcg"), `type += "qemu"`),
 	"workspace.nested":              reaches(dev("nested: true, arch: arm64"), `type += "kvm"`),
@@ -413,7 +473,7 @@ var fates = map[string]fate{
 	"workspace.ssh_authorized_keys": reaches(dev("ssh_authorized_keys: ['"+publicKey+"']"), publicKey),
 	"workspace.user_data":           reaches(dev(`user_data: "#!/bin/sh\necho ${a} %{b}\n"`), `echo \$\{a\} %\{b\}`),
 	"workspace.ignition":            reaches(dev(`ignition: '{"ignition": {"version": "3.2.0"}}'`), `ignition_file += `),
-	"workspace.depends_on":          refused("workspaces: {a: {image: ./disk.img}, b: {image: ./disk.img, depends_on: [a]}}", "depends_on needs --wait"),
+	"workspace.depends_on":          reaches("workspaces: {a: {image: ./disk.img}, b: {image: ./disk.img, depends_on: [a]}}", `depends_on += .*virtspace_ready.workspace_a`),
 
 	"workspace.hosts": reaches(dev("hosts: [{name: a}, {name: b}]"), `"b" = `),
 	"host.name":       reaches(dev("hosts: [{name: a}]"), `name = "a"`),
@@ -424,7 +484,7 @@ var fates = map[string]fate{
 	"disk.name":       reaches(dev("disks: [{name: a, size: 1MiB}]"), `name = "a"`),
 	"disk.size":       reaches(dev("disks: [{name: a, size: 1MiB}]"), `bytes = 1048576`),
 	"disk.serial":     reaches(dev("disks: [{name: a, size: 1MiB, serial: S1}]"), `serial = "S1"`),
-	"disk.keep":       refused(dev("disks: [{name: a, size: 1MiB, keep: true}]"), "disks.keep"),
+	"disk.keep":       reaches(dev("disks: [{name: a, size: 1MiB, keep: true}]"), `keep = true, volume = ".*kept-a.qcow2"`),
 
 	"workspace.nics": reaches(dev("nics: [{}, {}]"), `"nic1"`),
 	"nic.network":    reaches(dev("nics: [{network: theirs}]"), `network = "theirs"`),

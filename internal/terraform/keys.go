@@ -8,7 +8,7 @@ import (
 	"github.com/virtspace/virtspace/spec"
 )
 
-// refusal is a manifest key that terraform-provider-libvirt cannot carry.
+// refusal is a manifest key that an export cannot carry.
 type refusal[T spec.Network | spec.Workspace] struct {
 	key, reason string
 	used        func(T) bool
@@ -16,14 +16,9 @@ type refusal[T spec.Network | spec.Workspace] struct {
 
 var networkRefusals = []refusal[spec.Network]{
 	{"register", "the provider cannot add entries to a network that it did not make", func(n spec.Network) bool { return n.Register }},
-	{"egress", "the provider has no network filters", func(n spec.Network) bool { return n.InternetOnly }},
-	{"allow", "the provider has no network filters", func(n spec.Network) bool { return len(n.Allow) > 0 }},
 }
 
-const (
-	cannotRename = "the provider replaces a volume whose name changes"
-	onlyVirtio   = "the modules attach every disk by virtio"
-)
+const onlyVirtio = "the modules attach every disk by virtio"
 
 var workspaceRefusals = []refusal[spec.Workspace]{
 	{"domain_xml", "the provider takes no XML", func(w spec.Workspace) bool { return w.DomainXML != "" }},
@@ -33,7 +28,6 @@ var workspaceRefusals = []refusal[spec.Workspace]{
 	{"ports", "the provider restarts a machine for each change of its metadata", func(w spec.Workspace) bool { return len(w.Ports) > 0 }},
 	{"idle_stop", "the engine would take a stopped machine for drift", func(w spec.Workspace) bool { return w.IdleStop != 0 }},
 	{"adopted", "the engine manages only what it has made", func(w spec.Workspace) bool { return w.Adopted }},
-	{"running", "an export starts all workspaces, or with --no-start none", func(w spec.Workspace) bool { return w.Stopped }},
 	{"bmc", "the engine would take what a BMC does for drift", func(w spec.Workspace) bool { return w.BMC != nil }},
 	{"blank", "the modules make every root disk from a base", func(w spec.Workspace) bool { return w.Blank }},
 	{"boot", "the modules have one boot order", func(w spec.Workspace) bool { return len(w.Boot) > 0 && !w.Blank }},
@@ -43,13 +37,6 @@ var workspaceRefusals = []refusal[spec.Workspace]{
 	}},
 	{"disks.wwn", onlyVirtio, func(w spec.Workspace) bool {
 		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.WWN != "" })
-	}},
-	{"renamed_from", cannotRename, func(w spec.Workspace) bool { return w.RenamedFrom != "" }},
-	{"disks.renamed_from", cannotRename, func(w spec.Workspace) bool {
-		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.RenamedFrom != "" })
-	}},
-	{"disks.keep", "destroy deletes every disk that the state holds", func(w spec.Workspace) bool {
-		return slices.ContainsFunc(w.Disks, func(disk spec.Disk) bool { return disk.Keep })
 	}},
 }
 
@@ -64,21 +51,16 @@ func refuse[T spec.Network | spec.Workspace](refusals []refusal[T], value T, whe
 }
 
 // CheckKeys refuses, by name, each key of a manifest that an export would lose.
-// ordered says that something will start workspaces after their dependencies.
-func CheckKeys(manifest *spec.Manifest, ordered bool) error {
+func CheckKeys(manifest *spec.Manifest) error {
 	var problems []error
 	for _, network := range manifest.AllNetworks() {
 		problems = append(problems, refuse(networkRefusals, network, network.Key()+".")...)
 	}
 	if manifest.RenamedFrom != "" {
-		problems = append(problems, fmt.Errorf("renamed_from cannot go to Terraform: %s; remove it, or use the libvirt backend", cannotRename))
+		problems = append(problems, errors.New("the project's renamed_from cannot go to Terraform: the provider would replace the images under its disks; keep the old `name:`, or use the libvirt backend"))
 	}
 	for _, group := range manifest.Workspaces {
-		where := "workspace " + group.Name + ": "
-		problems = append(problems, refuse(workspaceRefusals, group, where)...)
-		if len(group.DependsOn) > 0 && !ordered {
-			problems = append(problems, fmt.Errorf("%sdepends_on needs --wait, since the libvirt provider cannot tell when a workspace is ready", where))
-		}
+		problems = append(problems, refuse(workspaceRefusals, group, "workspace "+group.Name+": ")...)
 	}
 	return errors.Join(problems...)
 }

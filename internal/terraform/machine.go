@@ -10,7 +10,7 @@ import (
 )
 
 // machineModule calls the workspace or the discovery module for one machine, so that
-// its address in the state follows from its name alone, whichever entry it is under.
+// its address in the state follows from its first name alone, whichever entry it is under.
 func (r Root) machineModule(m *layout.Machine) string {
 	built := m.Record.Build
 	source, storage := "workspace", []attribute{{"image", inline(attribute{"path", text(built.Base)}, attribute{"format", text(built.Image.Format)})}}
@@ -22,21 +22,26 @@ func (r Root) machineModule(m *layout.Machine) string {
 		password = expr("var." + passwordVariable(m))
 	}
 	after := []string{"module.images"}
+	if len(r.Names) > 0 {
+		after = append(after, "virtspace_disk_names.this")
+	}
 	for _, other := range r.Layout.Machines {
-		if r.Wait && slices.Contains(m.Spec.DependsOn, other.Spec.Name) {
-			after = append(after, "virtspace_ready."+label(other.Record.Name))
+		if slices.Contains(m.Spec.DependsOn, other.Spec.Name) && r.awaits(other) {
+			after = append(after, "virtspace_ready."+label(other.Record.StateKey()))
 		}
 	}
-	return block(fmt.Sprintf("module %q", label(m.Record.Name)), slices.Concat(
+	return block(fmt.Sprintf("module %q", label(m.Record.StateKey())), slices.Concat(
 		[]attribute{
 			{"source", text("./modules/" + source)},
 			{"depends_on", list(after, verbatim) + "\n"},
 			{"project", text(m.Record.Project)},
 			{"pool", r.poolName()},
 			{"network", r.networksOf(m)},
+			{"manage_power", map[bool]expr{true: "false"}[r.NoStart]},
+			{"ip_timeout", map[bool]expr{false: "0"}[m.Record.NICs[0].Address().IsValid()]},
 		},
 		storage,
-		[]attribute{{"display_password", password}, {"hardware", hardwareOf(m)}, {"machines", object(attribute{string(text(m.Record.Name)), r.machineValues(m)})}},
+		[]attribute{{"display_password", password}, {"hardware", r.hardwareOf(m)}, {"machines", object(attribute{string(text(m.Record.StateKey())), machineValues(m)})}},
 	)...)
 }
 
@@ -45,8 +50,9 @@ func passwordVariable(m *layout.Machine) string { return "display_password_" + m
 // metadataName is that of a private file: the record has hashes of the agent's secrets.
 func metadataName(m *layout.Machine) string { return m.Record.VolumePrefix() + ".metadata.xml" }
 
-func (r Root) machineValues(m *layout.Machine) expr {
+func machineValues(m *layout.Machine) expr {
 	values := []attribute{
+		{"name", unless(m.Record.StateKey(), m.Record.Name)},
 		{"volume_prefix", text(m.Record.VolumePrefix())},
 		{"metadata", "file(" + fileOf(metadataName(m)) + ")"},
 	}
@@ -54,7 +60,7 @@ func (r Root) machineValues(m *layout.Machine) expr {
 		name := map[layout.Kind]string{layout.KindCloudInit: "seed_file", layout.KindIgnition: "ignition_file"}[m.Record.Build.Kind]
 		values = append(values, attribute{name, fileOf(m.Seed.Path())})
 	}
-	if r.Stopped[m.Record.Name] {
+	if m.Spec.Stopped {
 		values = append(values, attribute{"running", "false"})
 	}
 	values = append(values, attribute{"nics", list(m.Domain.Devices.Interfaces, nicValues)})
@@ -73,10 +79,34 @@ func nicValues(nic libvirtxml.DomainInterface) expr {
 	if nic.MTU != nil {
 		values = append(values, attribute{"mtu", number(nic.MTU.Size)})
 	}
-	return inline(values...)
+	if nic.FilterRef == nil {
+		return inline(values...)
+	}
+	given, parameters := map[string][]string{}, map[string]expr{}
+	for _, parameter := range nic.FilterRef.Parameters {
+		given[parameter.Name] = append(given[parameter.Name], parameter.Value)
+		parameters[parameter.Name] = list(given[parameter.Name], text)
+	}
+	return object(append(values, attribute{"filter", object(attribute{"name", text(nic.FilterRef.Filter)}, attribute{"parameters", sortedObject(parameters)})})...)
 }
 
-func hardwareOf(m *layout.Machine) expr {
+// unless leaves a value out that is the module's default.
+func unless(usual, value string) expr { return map[bool]expr{false: text(value)}[value == usual] }
+
+func (r Root) diskValues(m *layout.Machine, disk layout.Volume) expr {
+	key := disk.Name.Disk
+	if disk.Name.ID == m.Record.ID { // a renaming must not make it another resource
+		key = disk.Name.Stored().Disk
+	}
+	return inline(
+		attribute{"name", text(disk.Name.Disk)}, attribute{"bytes", number(disk.Size)}, attribute{"serial", text(layout.DiskOf(m.Domain, disk).Serial)},
+		attribute{"keep", flag(disk.Keep)}, attribute{"key", unless(disk.Name.Disk, key)},
+		attribute{"volume", unless(m.Record.VolumePrefix()+".data-"+key+".qcow2", disk.Name.String())},
+		attribute{"pool", unless(r.Pool.Name, disk.Pool.Name)}, attribute{"origin", text(string(r.Origins[disk.Path()]))},
+	)
+}
+
+func (r Root) hardwareOf(m *layout.Machine) expr {
 	domain, built := m.Domain, m.Record.Build
 	cpu := []attribute{{"mode", text(domain.CPU.Mode)}}
 	if domain.CPU.Model != nil {
@@ -106,9 +136,7 @@ func hardwareOf(m *layout.Machine) expr {
 		attribute{"autostart", flag(m.Spec.Autostart)},
 		attribute{"log_in_pool", flag(m.Console.Pool == built.Pool)},
 		attribute{"display", display},
-		attribute{"disks", list(m.Data, func(v layout.Volume) expr {
-			return inline(attribute{"name", text(v.Name.Disk)}, attribute{"bytes", number(v.Size)}, attribute{"serial", text(layout.DiskOf(domain, v).Serial)})
-		})},
+		attribute{"disks", list(m.Data, func(disk layout.Volume) expr { return r.diskValues(m, disk) })},
 		attribute{"mounts", list(domain.Devices.Filesystems, func(f libvirtxml.DomainFilesystem) expr {
 			return inline(attribute{"source", text(f.Source.Mount.Dir)}, attribute{"tag", text(f.Target.Dir)}, attribute{"read_only", flag(f.ReadOnly != nil)})
 		})},

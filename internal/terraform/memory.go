@@ -13,7 +13,8 @@ import (
 )
 
 // formatVersion is that of the JSON files that an export keeps for the next one.
-const formatVersion = 1
+// Format 1 knew no kept disks and no renaming, and its reader would destroy those.
+const formatVersion = 2
 
 const memoryFile = PrivateDir + "/export.json"
 
@@ -30,14 +31,26 @@ type Memory struct {
 	Pool     layout.Pool           `json:"pool"`
 	OwnPool  bool                  `json:"own_pool,omitempty"`
 	Machines map[string]Remembered `json:"machines"`
+	// DataDisks are the machines', and the kept ones that none of them has. Names are as in Root.
+	DataDisks []RememberedDisk `json:"data_disks,omitempty"`
+	Names     []string         `json:"names,omitempty"`
 }
 
 // Remembered is a machine as it was exported.
 type Remembered struct {
-	Record  RecordText `json:"record"`
-	Stopped bool       `json:"stopped,omitempty"`
+	Record RecordText `json:"record"`
 	// Disks has the size of each, by volume name.
 	Disks map[string]uint64 `json:"disks"`
+}
+
+// RememberedDisk is a data disk, under the names that it has now.
+type RememberedDisk struct {
+	Volume  string           `json:"volume"`
+	Pool    layout.Pool      `json:"pool"`
+	Machine string           `json:"machine"`
+	Name    string           `json:"name"`
+	Keep    bool             `json:"keep,omitempty"`
+	Origin  layout.OriginKey `json:"origin,omitempty"`
 }
 
 // RecordText is a record that is stored as in a domain's metadata, whose format is versioned.

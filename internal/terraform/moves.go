@@ -70,7 +70,7 @@ func (r Root) moves() []byte {
 	blocks := []string{header}
 	for _, name := range slices.Sorted(maps.Keys(r.Moves)) {
 		addresses := []func(call, machine string) expr{machineAddress}
-		if r.Wait && slices.ContainsFunc(r.Layout.Machines, func(m *layout.Machine) bool { return m.Record.Name == name }) {
+		if slices.ContainsFunc(r.Layout.Machines, func(m *layout.Machine) bool { return m.Record.StateKey() == name && r.awaits(m) }) {
 			addresses = append(addresses, readyAddress)
 		}
 		// A chain, since the engines allow only one move to an address.

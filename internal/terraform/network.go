@@ -30,16 +30,19 @@ func (r Root) networksOf(m *layout.Machine) expr {
 		attribute{"id", `join(" ", ` + list(outputs, func(output string) expr { return expr(output + ".id") }) + ")"})
 }
 
-func networkModule(network *libvirtxml.Network) string {
+func (r Root) networkModule(network *libvirtxml.Network) string {
 	read := layout.NetworkSpecOf(network, nil)
-	// In the order of addresses, so that reordering a manifest does not make the network anew.
+	// In the order of addresses, so that reordering a manifest changes nothing.
 	entries := layout.EntriesOf(network)
 	slices.SortStableFunc(entries, func(a, b layout.Entry) int { return netip.MustParseAddr(a.IP).Compare(netip.MustParseAddr(b.IP)) })
 	var reservations []layout.Entry
 	var hosts []attribute
+	var static []string
 	for _, entry := range entries {
 		if entry.MAC != "" {
-			reservations = append(reservations, entry)
+			if reservations = append(reservations, entry); r.Static[entry.IP] {
+				static = append(static, entry.IP)
+			}
 		} else {
 			hosts = append(hosts, attribute{string(text(entry.IP)), list(strings.Fields(entry.Names), text)})
 		}
@@ -63,6 +66,7 @@ func networkModule(network *libvirtxml.Network) string {
 		attribute{"metadata", text(network.Metadata.XML)},
 		attribute{"reservations", list(reservations[:six], reservation)},
 		attribute{"reservations6", list(reservations[six:], reservation)},
+		attribute{"static_addresses", list(static, text)},
 		attribute{"dns_hosts", object(hosts...)},
 		attribute{"dns_forwarders", list(read.DNS.Forwarders, func(server netip.Addr) expr { return text(server.String()) })},
 		attribute{"dnsmasq_options", list(layout.OptionsOf(network), text)},

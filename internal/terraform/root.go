@@ -26,12 +26,20 @@ type Root struct {
 	Pool   layout.Pool
 	// OwnPool makes the pool a resource.
 	OwnPool bool
-	// Wait adds a virtspace_ready for each machine.
+	// Wait makes an apply wait for each machine, and not only for those that others depend on.
 	Wait   bool
 	Layout *layout.Layout
-	// Stopped names the machines that an apply does not start.
-	Stopped map[string]bool
+	// NoStart leaves it to others to start and stop the machines.
+	NoStart bool
 	Moves   Moves
+	// Kept names the volumes that no destroy may delete, though their names do not say so.
+	Kept []string
+	// Origins has what each kept disk is to be marked with, if anything, by its path.
+	Origins map[string]layout.OriginKey
+	// Names are the markers of renamed disks, each as POOL/VOLUME.
+	Names []string
+	// Static is as from layout.StaticAddresses.
+	Static map[string]bool
 	// KeyVolume names the volume with the key of the records' hashes.
 	KeyVolume string
 }
@@ -90,15 +98,13 @@ func VolumeFile(volume string) string { return path.Join(PrivateDir, path.Base(v
 func fileOf(volume string) expr { return expr(`"${path.module}/` + VolumeFile(volume) + `"`) }
 
 func (r Root) versions() []byte {
-	providers := []attribute{{"libvirt", object(attribute{"source", text("dmacvicar/libvirt")}, attribute{"version", text("~> 0.9.7")})}}
-	configured := block(`provider "libvirt"`,
-		attribute{"# With sshcmd the provider runs ssh, and so reads ~/.ssh/config as virtspace does.\nuri",
-			`replace(replace(var.uri, "qemu+ssh:", "qemu+sshcmd:"), "qemu+unix:", "qemu:")`})
-	if r.Wait {
-		providers = append(providers, attribute{"# tflint-ignore: terraform_required_providers\nvirtspace", object(attribute{"source", text("virtspace/virtspace")})})
-		configured += "\n" + block(`provider "virtspace"`, attribute{"uri", "var.uri"}, attribute{"jump", text(r.Jump)})
-	}
-	return format(header, "terraform {\nrequired_version = \">= 1.6\"\n\n"+block("required_providers", providers...)+"}\n", configured)
+	required := block("required_providers",
+		attribute{"libvirt", object(attribute{"source", text("dmacvicar/libvirt")}, attribute{"version", text("~> 0.9.7")})},
+		attribute{"virtspace", object(attribute{"source", text(ownProvider)}, attribute{"version", text(">= 0.0.1")})})
+	return format(header, "terraform {\nrequired_version = \">= 1.10\"\n\n"+required+"}\n",
+		block(`provider "libvirt"`, attribute{"# With sshcmd the provider runs ssh, and so reads ~/.ssh/config as virtspace does.\nuri",
+			`replace(replace(var.uri, "qemu+ssh:", "qemu+sshcmd:"), "qemu+unix:", "qemu:")`}),
+		block(`provider "virtspace"`, attribute{"uri", "var.uri"}, attribute{"jump", text(r.Jump)}, attribute{"keep", list(r.Kept, text)}))
 }
 
 func (r Root) uriWithSocket() string {
@@ -146,9 +152,15 @@ func (r Root) groups() [][]*layout.Machine {
 // label is an identifier also for a name that starts with a digit, or is "network".
 func label(name string) string { return "workspace_" + name }
 
+// awaits reports that an apply waits until the machine is ready.
+func (r Root) awaits(m *layout.Machine) bool {
+	return !r.NoStart && !m.Spec.Stopped &&
+		(r.Wait || slices.ContainsFunc(r.Layout.Machines, func(other *layout.Machine) bool { return slices.Contains(other.Spec.DependsOn, m.Spec.Name) }))
+}
+
 func (r Root) poolName() expr {
 	if r.OwnPool {
-		return "libvirt_pool.this.name"
+		return "virtspace_pool.this.name"
 	}
 	return text(r.Pool.Name)
 }
@@ -156,16 +168,20 @@ func (r Root) poolName() expr {
 func (r Root) main() []byte {
 	blocks := []string{header}
 	if r.OwnPool {
-		blocks = append(blocks, block(`resource "libvirt_pool" "this"`,
-			attribute{"name", text(r.Pool.Name)}, attribute{"type", text("dir")}, attribute{"target", inline(attribute{"path", text(r.Pool.Path)})}))
+		blocks = append(blocks, block(`resource "virtspace_pool" "this"`, attribute{"name", text(r.Pool.Name)}, attribute{"path", text(r.Pool.Path)}),
+			block("moved", attribute{"from", "libvirt_pool.this"}, attribute{"to", "virtspace_pool.this"}))
+	}
+	if len(r.Names) > 0 {
+		blocks = append(blocks, block(`resource "virtspace_disk_names" "this"`, attribute{"markers", list(r.Names, text)},
+			attribute{"depends_on", map[bool]expr{true: "[virtspace_pool.this]"}[r.OwnPool]}))
 	}
 	for _, network := range r.Layout.Networks {
-		blocks = append(blocks, networkModule(network))
+		blocks = append(blocks, r.networkModule(network))
 	}
 	blocks = append(blocks, r.imagesModule())
 	for _, m := range r.Layout.Machines {
 		blocks = append(blocks, r.machineModule(m))
-		if name := label(m.Record.Name); r.Wait {
+		if name := label(m.Record.StateKey()); r.awaits(m) {
 			blocks = append(blocks, block(fmt.Sprintf(`resource "virtspace_ready" %q`, name),
 				attribute{"for_each", expr("module." + name + ".machines\n")},
 				attribute{"domain", "each.value.uuid"}, attribute{"triggers", "{ revision = each.value.revision }"}))
@@ -180,8 +196,8 @@ func (r Root) imagesModule() string {
 		for _, shared := range m.Record.ExportedContent() {
 			uploads[path.Base(shared)] = fileOf(shared)
 		}
-		if built := m.Record.Build; built.Kind.Installs() {
-			blanks[path.Base(built.Base)] = number(m.Root.Size)
+		if blank, _ := layout.ParseExportedName(m.Record.Build.Base); blank.Kind == layout.SharedBlank {
+			blanks[path.Base(m.Record.Build.Base)] = expr(blank.Key) // its size, which a disk that has grown no longer has
 		}
 	}
 	return block(`module "images"`, attribute{"source", text("./modules/images") + "\n"},
@@ -199,15 +215,15 @@ func sortedObject(values map[string]expr) expr {
 func (r Root) outputs() []byte {
 	var machines []attribute
 	for _, m := range r.Layout.Machines {
-		name, nic := string(text(m.Record.Name)), m.Record.NICs[0]
+		name, key, nic := string(text(m.Record.Name)), m.Record.StateKey(), m.Record.NICs[0]
 		ip := expr("null")
-		if r.Wait {
-			ip = readyAddress(m.Record.Name, m.Record.Name) + ".ip"
+		if r.Wait && r.awaits(m) {
+			ip = readyAddress(key, key) + ".ip"
 		} else if nic.Address().IsValid() {
 			ip = text(nic.Address().String())
 		}
 		machines = append(machines, attribute{name, object(
-			attribute{"domain", expr(fmt.Sprintf("module.%s.machines[%s].name", label(m.Record.Name), name))}, attribute{"ip", ip},
+			attribute{"domain", expr(fmt.Sprintf("module.%s.machines[%s].name", label(key), text(key)))}, attribute{"ip", ip},
 			attribute{"ip6", map[bool]expr{true: text(nic.IP6.String())}[nic.IP6.IsValid()]}, attribute{"mac", text(nic.MAC)})})
 	}
 	description, value := "Each workspace's domain and first addresses.", object(machines...)

@@ -2,6 +2,7 @@ package terraform
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,17 +33,18 @@ type Runner struct {
 	Engine
 	folder *Folder
 	tf     *tfexec.Terraform
+	lent   tfexec.ReattachInfo
 	used   bool
 }
 
 // In prepares the engine to run in a folder. It takes the process's
 // environment, so mirrors and caches apply as they are configured.
-func (e Engine) In(folder *Folder) (*Runner, error) {
+func (e Engine) In(folder *Folder, provider *LentProvider) (*Runner, error) {
 	tf, err := tfexec.NewTerraform(folder.root, e.Path)
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{Engine: e, folder: folder, tf: tf}, tf.SetWaitDelay(stopPatience)
+	return &Runner{Engine: e, folder: folder, tf: tf, lent: provider.at}, tf.SetWaitDelay(stopPatience)
 }
 
 // Close removes the saved plan, which may hold secrets, and keeps the state to its owner.
@@ -82,7 +84,7 @@ func (r *Runner) Init(ctx context.Context) error {
 	if stamp, err := os.ReadFile(r.folder.path(stampFile)); err == nil && string(stamp) == r.stamp() {
 		return nil
 	}
-	if err := r.tf.Init(ctx); err != nil {
+	if err := r.tf.Init(ctx, tfexec.Reattach(r.lent)); err != nil {
 		return r.failed(ctx, "init", err)
 	}
 	return os.WriteFile(r.folder.path(stampFile), []byte(r.stamp()), 0o600)
@@ -106,7 +108,7 @@ func (r *Runner) TakeOver(ctx context.Context, draft *Runner) error {
 
 // stamp covers the lock file too, which another engine rewrites.
 func (r *Runner) stamp() string {
-	inputs := []byte(r.String())
+	inputs := fmt.Append(nil, r.Engine, len(r.lent))
 	entries, _ := os.ReadDir(r.folder.root) // what cannot be read fails the init
 	for _, entry := range entries {
 		if name := entry.Name(); slices.Contains([]string{".tf", ".tofu", ".hcl"}, filepath.Ext(strings.TrimSuffix(name, ".json"))) {
@@ -138,7 +140,11 @@ func (r *Runner) adoptState(ctx context.Context) error {
 		}
 		// terraform-exec lacks this command. It is short, and must not be killed while it writes.
 		command := exec.Command(r.Path, "state", "replace-provider", "-no-color", "-auto-approve", match[1], match[2])
-		command.Dir, command.Env = r.folder.root, append(os.Environ(), "CHECKPOINT_DISABLE=1")
+		lent, err := json.Marshal(r.lent)
+		if err != nil {
+			return err
+		}
+		command.Dir, command.Env = r.folder.root, append(os.Environ(), "CHECKPOINT_DISABLE=1", "TF_REATTACH_PROVIDERS="+string(lent))
 		if output, err := command.CombinedOutput(); err != nil {
 			return r.failed(ctx, "state replace-provider", fmt.Errorf("%w\n%s", err, output))
 		}
@@ -161,15 +167,34 @@ const (
 type Change struct {
 	Address, Type string
 	Action        Action
-	// Before and After are the resource's name, where it has one.
+	// Before and After are the name of the resource, or of the network that it is on, where it has one.
 	Before, After string
+	// Machine is the state's key for the machine that it is part of, if any.
+	Machine string
+	// Kept marks a disk that the state keeps. Bytes are a disk's size before and after.
+	Kept  bool
+	Bytes [2]uint64
+	// Moved says that the state has it under another address.
+	Moved bool
 }
 
-// Plan saves a plan for Apply, and lists what it changes. The resources in replace are made anew.
-func (r *Runner) Plan(ctx context.Context, destroy bool, replace ...string) ([]Change, error) {
-	options := []tfexec.PlanOption{tfexec.Out(planFile), tfexec.Destroy(destroy)}
-	for _, address := range replace {
+// PlanOptions choose another plan than the one for the whole export.
+type PlanOptions struct {
+	Destroy bool
+	// Replace has the addresses of resources to make anew.
+	Replace []string
+	// Machines limits the plan to those with these keys, and what they need.
+	Machines []string
+}
+
+// Plan saves a plan for Apply, and lists what it changes.
+func (r *Runner) Plan(ctx context.Context, chosen PlanOptions) ([]Change, error) {
+	options := []tfexec.PlanOption{tfexec.Out(planFile), tfexec.Destroy(chosen.Destroy), tfexec.Reattach(r.lent)}
+	for _, address := range chosen.Replace {
 		options = append(options, tfexec.Replace(address))
+	}
+	for _, key := range chosen.Machines {
+		options = append(options, tfexec.Target("module."+label(key)))
 	}
 	differs, err := r.tf.Plan(ctx, options...)
 	if err != nil {
@@ -179,7 +204,7 @@ func (r *Runner) Plan(ctx context.Context, destroy bool, replace ...string) ([]C
 	if !differs {
 		return nil, nil
 	}
-	plan, err := r.tf.ShowPlanFile(ctx, planFile)
+	plan, err := r.tf.ShowPlanFile(ctx, planFile, tfexec.Reattach(r.lent))
 	if err != nil {
 		return nil, r.failed(ctx, "show", err)
 	}
@@ -193,7 +218,10 @@ func (r *Runner) Plan(ctx context.Context, destroy bool, replace ...string) ([]C
 }
 
 func changeOf(resource *tfjson.ResourceChange) (change Change, changed bool) {
-	change = Change{Address: resource.Address, Type: resource.Type}
+	change = Change{Address: resource.Address, Type: resource.Type, Moved: resource.PreviousAddress != ""}
+	if match := inMachine.FindStringSubmatch(resource.ModuleAddress); match != nil {
+		change.Machine = match[1]
+	}
 	switch actions := resource.Change.Actions; {
 	case actions.Create():
 		change.Action = Create
@@ -206,18 +234,27 @@ func changeOf(resource *tfjson.ResourceChange) (change Change, changed bool) {
 	default:
 		return change, false
 	}
-	before, _ := resource.Change.Before.(map[string]any)
-	after, _ := resource.Change.After.(map[string]any)
-	change.Before, _ = before["name"].(string)
-	change.After, _ = after["name"].(string)
+	var values struct {
+		Before, After struct {
+			Name, Network string
+			Keep          bool
+			Bytes         uint64
+		}
+	}
+	text, _ := json.Marshal(resource.Change) // it has just been read
+	_ = json.Unmarshal(text, &values)        // a user's own resource may have other types
+	change.Before, change.After, change.Kept = cmp.Or(values.Before.Name, values.Before.Network), cmp.Or(values.After.Name, values.After.Network), values.Before.Keep
+	change.Bytes = [2]uint64{values.Before.Bytes, values.After.Bytes}
 	return change, true
 }
+
+var inMachine = regexp.MustCompile(`^module\.` + label("") + `[^.]+\.module\.machine\["([^"]+)"\]$`)
 
 // Apply carries out the saved plan, and tells when work on a resource begins
 // and ends. Once ctx ends, it waits for the engine to save its state.
 func (r *Runner) Apply(ctx context.Context, progress func(address string, finished bool)) error {
 	log := &applyLog{progress: progress}
-	err := r.tf.ApplyJSON(ctx, log, tfexec.DirOrPlan(planFile))
+	err := r.tf.ApplyJSON(ctx, log, tfexec.DirOrPlan(planFile), tfexec.Reattach(r.lent))
 	if err == nil {
 		return nil
 	}

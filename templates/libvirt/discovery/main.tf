@@ -5,7 +5,7 @@ module "machine" {
   source   = "../machine"
   for_each = var.machines
 
-  name             = "${var.project}.${each.key}"
+  name             = "${var.project}.${coalesce(each.value.name, each.key)}"
   volume_prefix    = coalesce(each.value.volume_prefix, "${var.project}.${each.key}")
   pool             = var.pool
   network          = var.network
@@ -13,6 +13,8 @@ module "machine" {
   display_password = var.display_password
   stop_timeout     = var.stop_timeout
   force_stop       = var.force_stop
+  manage_power     = var.manage_power
+  ip_timeout       = var.ip_timeout
   nics             = each.value.nics
   running          = each.value.running
   metadata         = each.value.metadata

@@ -11,7 +11,14 @@ variable "blank_path" {
 variable "machines" {
   description = "The workers, by name. The README explains each attribute."
   type = map(object({
-    nics          = optional(list(object({ mac = optional(string), network = optional(string), bridge = optional(string), mtu = optional(number) })), [{}])
+    name = optional(string)
+    nics = optional(list(object({
+      mac     = optional(string)
+      network = optional(string)
+      bridge  = optional(string)
+      mtu     = optional(number)
+      filter  = optional(object({ name = string, parameters = map(list(string)) }))
+    })), [{}])
     running       = optional(bool, true)
     volume_prefix = optional(string)
     metadata      = optional(string, "")
@@ -55,11 +62,20 @@ variable "hardware" {
     tpm         = optional(bool)
     autostart   = optional(bool)
     log_in_pool = optional(bool)
-    disks       = optional(list(object({ name = string, bytes = number, serial = optional(string) })))
-    mounts      = optional(list(object({ source = string, tag = string, read_only = optional(bool) })))
-    pci         = optional(list(object({ domain = number, bus = number, slot = number, function = number })))
-    usb         = optional(list(object({ vendor = string, product = string })))
-    display     = optional(object({ type = string, listen = optional(string), port = optional(number) }))
+    disks = optional(list(object({
+      name   = string
+      bytes  = number
+      serial = optional(string)
+      keep   = optional(bool)
+      key    = optional(string)
+      volume = optional(string)
+      pool   = optional(string)
+      origin = optional(string)
+    })))
+    mounts  = optional(list(object({ source = string, tag = string, read_only = optional(bool) })))
+    pci     = optional(list(object({ domain = number, bus = number, slot = number, function = number })))
+    usb     = optional(list(object({ vendor = string, product = string })))
+    display = optional(object({ type = string, listen = optional(string), port = optional(number) }))
   })
   default = {}
 }
@@ -72,13 +88,25 @@ variable "display_password" {
 }
 
 variable "stop_timeout" {
-  description = "The seconds that a guest has to shut down before a destroy fails, or with force_stop before a change cuts its power."
+  description = "The seconds that a guest has to shut down before a change or a destroy fails, or with force_stop cuts its power."
   type        = number
   default     = 120
 }
 
 variable "force_stop" {
-  description = "Cut the power, which may damage a disk that stays: after stop_timeout for a change, and at once for a destroy."
+  description = "Cut the power after stop_timeout, which may damage a disk that stays."
   type        = bool
   default     = false
+}
+
+variable "manage_power" {
+  description = "Whether an apply starts and stops machines as `running` says. If not, it only shuts one down to change or remove it."
+  type        = bool
+  default     = true
+}
+
+variable "ip_timeout" {
+  description = "The seconds to wait for a DHCP lease, where no reservation tells a machine's address."
+  type        = number
+  default     = 300
 }

@@ -6,7 +6,7 @@ locals {
   virtio_disks = concat(
     [{ path = libvirt_volume.root.path, serial = "vs-root", alias = "root", writable = true }],
     [for disk in local.hardware.disks : {
-      path = libvirt_volume.data[disk.name].path, serial = coalesce(disk.serial, disk.name), alias = "disk-${disk.name}", writable = true
+      path = virtspace_disk.data[coalesce(disk.key, disk.name)].path, serial = coalesce(disk.serial, disk.name), alias = "disk-${disk.name}", writable = true
     }],
     local.kind == "cloud-init" ? [{ path = local.seed, serial = "vs-seed", alias = "seed", writable = false }] : [],
     var.agent == null ? [] : [
@@ -76,6 +76,11 @@ locals {
       alias = { name = "${local.alias}nic-${i}" }
       # Nothing boots from the network, and the ROM is a package that a host may lack.
       rom = { enabled = "no" }
+      # libvirt lists the parameters by name, as this does.
+      filter_ref = nic.filter == null ? null : {
+        filter     = nic.filter.name
+        parameters = flatten([for name, values in nic.filter.parameters : [for value in values : { name = name, value = value }]])
+      }
     }]
 
     controllers = concat(

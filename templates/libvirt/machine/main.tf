@@ -35,13 +35,14 @@ resource "libvirt_domain" "this" {
   clock       = { offset = "utc" }
   on_reboot   = "restart"
   autostart   = local.hardware.autostart
-  running     = var.running
 
-  # The provider shuts a domain down to change it. At the timeout it cuts the power and
-  # cannot be told to fail instead, so by default that comes after ten years.
-  update = { shutdown = { timeout = var.force_stop ? var.stop_timeout : 315360000 } }
-  # Disks may outlast the domain. This fails at the timeout, and leaves the guest running.
-  destroy = var.force_stop ? null : { shutdown = { timeout = var.stop_timeout } }
+  # An update of a domain that this provider starts ends in an error, so virtspace_power does.
+  running = false
+
+  # These are for a guest that virtspace_power has not shut down. An update cuts
+  # the power at its timeout and cannot fail instead, so that comes after ten years.
+  update  = { shutdown = { timeout = 315360000 } }
+  destroy = { shutdown = { timeout = 120 } }
 
   os = {
     type         = "hvm"
@@ -77,12 +78,30 @@ resource "libvirt_domain" "this" {
 
   devices = local.devices
 
+  depends_on = [virtspace_disk_size.root]
+
   lifecycle {
+    # A new one would cost the UEFI variables and the TPM's state. virtspace_power renames it.
+    ignore_changes       = [name]
     replace_triggered_by = [libvirt_volume.root.id]
 
     precondition {
       condition     = var.network != null || alltrue([for nic in var.nics : nic.network != null || nic.bridge != null])
       error_message = "A NIC of ${var.name} is plugged into nothing: set the module's network, or the NIC's network or bridge."
     }
+  }
+}
+
+# It is destroyed before any change to the domain, which shuts the guest down, and made again after it.
+resource "virtspace_power" "this" {
+  domain       = libvirt_domain.this.uuid
+  name         = var.name
+  running      = var.manage_power ? var.running : null
+  stop_timeout = var.stop_timeout
+  force_stop   = var.force_stop
+  ip_timeout   = var.ip_timeout
+
+  lifecycle {
+    replace_triggered_by = [libvirt_domain.this]
   }
 }

@@ -1,8 +1,9 @@
 output "machine" {
-  description = "The domain's name and UUID, and a revision that is new whenever an apply restarts it."
+  description = "The domain's name and UUID, the address of its first NIC, and a revision that is new whenever an apply may have started it."
   value = {
-    name     = libvirt_domain.this.name
+    name     = var.name
     uuid     = libvirt_domain.this.uuid
-    revision = sha256(jsonencode([var.metadata, local.links, var.hardware, var.nics, var.running, var.stop_timeout, var.force_stop]))
+    ip       = virtspace_power.this.ip
+    revision = virtspace_power.this.revision
   }
 }

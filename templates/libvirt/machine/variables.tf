@@ -58,11 +58,20 @@ variable "hardware" {
     tpm         = optional(bool, false)
     autostart   = optional(bool, false)
     log_in_pool = optional(bool, false)
-    disks       = optional(list(object({ name = string, bytes = number, serial = optional(string) })), [])
-    mounts      = optional(list(object({ source = string, tag = string, read_only = optional(bool, false) })), [])
-    pci         = optional(list(object({ domain = number, bus = number, slot = number, function = number })), [])
-    usb         = optional(list(object({ vendor = string, product = string })), [])
-    display     = optional(object({ type = string, listen = optional(string, "127.0.0.1"), port = optional(number) }))
+    disks = optional(list(object({
+      name   = string
+      bytes  = number
+      serial = optional(string)
+      keep   = optional(bool, false)
+      key    = optional(string)
+      volume = optional(string)
+      pool   = optional(string)
+      origin = optional(string)
+    })), [])
+    mounts  = optional(list(object({ source = string, tag = string, read_only = optional(bool, false) })), [])
+    pci     = optional(list(object({ domain = number, bus = number, slot = number, function = number })), [])
+    usb     = optional(list(object({ vendor = string, product = string })), [])
+    display = optional(object({ type = string, listen = optional(string, "127.0.0.1"), port = optional(number) }))
   })
 
   validation {
@@ -116,7 +125,13 @@ variable "network" {
 
 variable "nics" {
   description = "The network cards. An MTU is only for jumbo frames."
-  type        = list(object({ mac = optional(string), network = optional(string), bridge = optional(string), mtu = optional(number) }))
+  type = list(object({
+    mac     = optional(string)
+    network = optional(string)
+    bridge  = optional(string)
+    mtu     = optional(number)
+    filter  = optional(object({ name = string, parameters = map(list(string)) }))
+  }))
 
   validation {
     condition     = alltrue([for nic in var.nics : nic.mac == null || can(regex("^([0-9a-f]{2}:){5}[0-9a-f]{2}$", nic.mac))])
@@ -130,7 +145,7 @@ variable "nics" {
 }
 
 variable "running" {
-  description = "Whether the machine is started once it is made or changed."
+  description = "Whether the machine runs. Any other state is drift."
   type        = bool
   default     = true
 }
@@ -142,7 +157,7 @@ variable "metadata" {
 }
 
 variable "stop_timeout" {
-  description = "The seconds that a guest has to shut down before a destroy fails, or with force_stop before a change cuts its power."
+  description = "The seconds that a guest has to shut down before a change or a destroy fails, or with force_stop cuts its power."
   type        = number
   default     = 120
 
@@ -153,7 +168,19 @@ variable "stop_timeout" {
 }
 
 variable "force_stop" {
-  description = "Cut the power, which may damage a disk that stays: after stop_timeout for a change, and at once for a destroy."
+  description = "Cut the power after stop_timeout, which may damage a disk that stays."
   type        = bool
   default     = false
+}
+
+variable "manage_power" {
+  description = "Whether an apply starts and stops machines as `running` says. If not, it only shuts one down to change or remove it."
+  type        = bool
+  default     = true
+}
+
+variable "ip_timeout" {
+  description = "The seconds to wait for a DHCP lease, where no reservation tells a machine's address."
+  type        = number
+  default     = 300
 }

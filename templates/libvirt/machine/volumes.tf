@@ -1,5 +1,5 @@
-# The provider cannot change a volume, only replace it. A new size therefore
-# fails at apply, and leaves the disk as it is.
+# The libvirt provider cannot change a volume, nor leave one behind. So the
+# virtspace provider grows the root disk, and has the data disks.
 
 locals {
   private = { permissions = { mode = "0600" } }
@@ -19,17 +19,30 @@ resource "libvirt_volume" "root" {
   backing_store = { path = var.base.path, format = { type = var.base.format } }
 
   lifecycle {
+    ignore_changes       = [capacity]
     replace_triggered_by = [terraform_data.base]
   }
 }
 
-resource "libvirt_volume" "data" {
-  for_each = { for disk in var.hardware.disks : disk.name => disk }
+resource "virtspace_disk_size" "root" {
+  name  = basename(libvirt_volume.root.path)
+  pool  = var.pool
+  bytes = var.hardware.disk_bytes
+}
 
-  name     = "${var.volume_prefix}.data-${each.key}.qcow2"
-  pool     = var.pool
-  capacity = each.value.bytes
-  target   = local.qcow2
+resource "virtspace_disk" "data" {
+  for_each = { for disk in var.hardware.disks : coalesce(disk.key, disk.name) => disk }
+
+  name   = coalesce(each.value.volume, "${var.volume_prefix}.data-${each.key}.qcow2")
+  pool   = coalesce(each.value.pool, var.pool)
+  bytes  = each.value.bytes
+  keep   = each.value.keep
+  origin = each.value.origin
+}
+
+moved {
+  from = libvirt_volume.data
+  to   = virtspace_disk.data
 }
 
 # It is read at the first boot, so it changes only with the root disk.

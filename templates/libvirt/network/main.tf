@@ -7,7 +7,7 @@ locals {
     # libvirt makes reverse zones of whole octets only.
     local_ptr = tonumber(split("/", cidr)[1]) % 8 == 0 && var.dhcp ? "yes" : null
     tftp      = var.tftp_root == null ? null : { root = var.tftp_root }
-    dhcp      = var.dhcp ? { hosts = var.reservations, ranges = var.dynamic_range[*] } : null
+    dhcp      = var.dhcp && var.dynamic_range != null ? { ranges = [var.dynamic_range] } : null
   }]
 
   # The range is for firmware, and for a guest whose DUID is not yet made of its MAC.
@@ -18,22 +18,16 @@ locals {
     local_ptr = var.dhcp ? "yes" : null
     dhcp      = var.dhcp ? { ranges = [{ start = cidrhost(cidr, 4294901761), end = cidrhost(cidr, 4294905856) }] } : null
   }]
-
-  # The provider cannot give a reservation a DUID, so these go to dnsmasq directly.
-  options = concat(var.dnsmasq_options, [for r in var.reservations6 : "dhcp-host=${join(",", compact(["id:00:03:00:01:${r.mac}", r.name, "[${r.ip}]"]))}"])
-
-  # A network that has none of these keeps its digest.
-  rarer = var.cidr6 == null && var.dhcp && var.mtu == null && var.tftp_root == null ? "" : jsonencode([var.cidr6, var.dhcp, var.mtu, var.tftp_root])
 }
 
-# The provider accepts an edit to a network and never sends it to libvirt, so
+# The libvirt provider accepts an edit to a network and never sends it to libvirt, so
 # any change makes the network anew. Machines that were given its id restart,
 # which plugs them in again.
 resource "terraform_data" "settings" {
-  triggers_replace = sha256(join("", [jsonencode([
-    var.cidr, var.mode, var.domain, var.bridge, var.reservations, var.dynamic_range,
-    var.dns_hosts, var.dns_forwarders, local.options, var.metadata,
-  ]), local.rarer]))
+  triggers_replace = sha256(jsonencode([
+    var.cidr, var.cidr6, var.mode, var.domain, var.bridge, var.dhcp, var.dynamic_range,
+    var.mtu, var.tftp_root, var.dns_forwarders, var.dnsmasq_options, var.metadata,
+  ]))
 }
 
 resource "libvirt_network" "this" {
@@ -53,14 +47,27 @@ resource "libvirt_network" "this" {
   dns = {
     enable     = var.dhcp ? null : "no"
     forwarders = [for address in var.dns_forwarders : { addr = address }]
-    host       = [for ip, names in var.dns_hosts : { ip = ip, hostnames = [for name in names : { hostname = name }] }]
   }
 
   ips = flatten([local.ipv4, local.ipv6])
 
-  dnsmasq_options = length(local.options) == 0 ? null : { option = [for line in local.options : { value = line }] }
+  dnsmasq_options = length(var.dnsmasq_options) == 0 ? null : { option = [for line in var.dnsmasq_options : { value = line }] }
 
   lifecycle {
     replace_triggered_by = [terraform_data.settings]
+  }
+}
+
+# These change while the guests run.
+resource "virtspace_network_entries" "this" {
+  network = libvirt_network.this.name
+  static  = var.static_addresses
+  entries = [for entry in concat(
+    [for r in concat(var.reservations, var.reservations6) : { mac = r.mac, ip = r.ip, names = compact([r.name]) }],
+    [for ip, names in var.dns_hosts : { mac = null, ip = ip, names = names }],
+  ) : entry if var.dhcp]
+
+  lifecycle {
+    replace_triggered_by = [libvirt_network.this.id]
   }
 }

@@ -1,6 +1,7 @@
 output "network" {
   description = "The name and id, for the network input of the workspace and discovery modules."
   value       = { name = libvirt_network.this.name, id = libvirt_network.this.id }
+  depends_on  = [virtspace_network_entries.this]
 }
 
 output "gateway" {

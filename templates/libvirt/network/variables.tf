@@ -98,6 +98,12 @@ variable "reservations6" {
   default     = []
 }
 
+variable "static_addresses" {
+  description = "The reserved addresses of guests that never ask for a lease, and so get no name from one."
+  type        = set(string)
+  default     = []
+}
+
 variable "dynamic_range" {
   description = "The addresses that DHCP gives to any other MAC. Without it, only reservations are served."
   type        = object({ start = string, end = string })

@@ -6,5 +6,9 @@ terraform {
       source  = "dmacvicar/libvirt"
       version = "~> 0.9.7"
     }
+    virtspace = {
+      source  = "virtspace/virtspace"
+      version = ">= 0.0.1"
+    }
   }
 }

@@ -1,4 +1,4 @@
 output "machines" {
-  description = "Each machine's domain name, UUID and revision, by name."
+  description = "Each machine's domain name, UUID, address and revision, by name."
   value       = { for name, made in module.machine : name => made.machine }
 }

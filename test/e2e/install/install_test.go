@@ -12,7 +12,8 @@ import (
 	"github.com/virtspace/virtspace/test/harness"
 )
 
-var files = []string{"bin/virtspace", "libexec/virtspace/virtspace-agent-linux-arm64", "share/man/man1/virtspace-up.1.gz", "share/bash-completion/completions/virtspace",
+var files = []string{"bin/virtspace", "libexec/virtspace/virtspace-agent-linux-arm64", "libexec/virtspace/terraform-provider-virtspace",
+	"share/man/man1/virtspace-up.1.gz", "share/bash-completion/completions/virtspace",
 	"lib/systemd/system/virtspace.service", "lib/sysusers.d/virtspace.conf"}
 
 // fromClone runs a script in a new folder that has a tagged clone, and then removes the clone.

@@ -24,15 +24,10 @@ func TestTheBackendChangesAnExportWithoutLosingADisk(t *testing.T) {
 	address := p.List()["db"].IP
 	p.Shell("db", "echo precious | sudo dd of=/dev/vda bs=1M seek=200 conv=fsync")
 
-	for change, reason := range map[string]string{
-		"disk: 1GiB":                             "cannot resize",
-		`disk: 256MiB, user_data: "#!/bin/sh\n"`: "user_data changed",
-	} {
-		p.Write("workspaces: {db: {image: @tiny@, cpus: 1, memory: 192MiB, " + change + "}}")
-		p.backend("up", "--yes", "--restart").Fails(t, reason, "--replace db")
-	}
+	p.Write(strings.Replace(db, "agent:", `user_data: "#!/bin/sh\n", agent:`, 1))
+	p.backend("up").OK(t, "user_data", "--replace db", "db: ready")
 
-	// A new workspace means a new network, and new settings a restart. The other engine takes the state over.
+	// New settings mean a restart. The other engine takes the state over.
 	p.Write(strings.Replace(db, "one", "two", 1) + `  web: {@small@, depends_on: [db], agent: {startup_script: "ping -c 1 -W 10 db"}}`)
 	p.backend("up", "--engine", "terraform").Fails(t, "nothing was changed", "--restart")
 	p.backend("up", "--engine", "terraform", "--restart").OK(t, "Terraform", "agent.env", "web: ready")
@@ -89,4 +84,29 @@ func TestAnInterruptedApplyKeepsItsState(t *testing.T) {
 			p.gone()
 		})
 	}
+}
+
+func TestRestartsRollAndANewMachineRestartsNoOther(t *testing.T) {
+	manifest := "network: {egress: internet-only, allow: ['10.200.0.1:443']}\nworkspaces: {web: {image: @tiny@, cpus: 1, memory: 192MiB, count: 1}}"
+	p := newProject(t, "rolling", manifest)
+	edit := func(from, to string) {
+		manifest = strings.Replace(manifest, from, to, 1)
+		p.Write(manifest)
+	}
+	p.backend("up").OK(t)
+	edit("count: 1", "count: 2")
+	p.backend("up").OK(t).Lacks(t, "shutting down")
+	p.Shell("web-0", "sudo ping -c 1 -W 20 web-1 && ! sudo ping -c 1 -W 2 $(ip route | awk '/^default/ {print $3}')")
+
+	edit("192MiB", "256MiB")
+	said := p.backend("up", "--restart").OK(t).Stderr
+	if ready, next := strings.Index(said, "web-0: ready"), strings.Index(said, "web-1: shutting down"); ready < 0 || next < ready {
+		t.Errorf("web-1 did not wait for web-0:\n%s", said)
+	}
+	edit("count: 2", "count: 2, running: false")
+	p.backend("up").OK(t, "stop workspace web-1")
+	harness.Equal(t, "the state of web-1", p.List()["web-1"].State, "stopped")
+	p.backend("plan", "--detailed-exitcode").OK(t).Lacks(t, "start workspace")
+	p.backend("down", "--yes").OK(t)
+	p.gone()
 }

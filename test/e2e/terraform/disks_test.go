@@ -26,7 +26,7 @@ func TestRenamingAnEntryAndReorderingItsDisksKeepsTheDisks(t *testing.T) {
 
 	p.Write("workspaces: {app: {@small@, hosts: [{name: web-0}], disks: [" + b + ", " + a + "]}}")
 	p.OK("export", "terraform", "infra", "--no-start")
-	p.engine("tofu", "infra", "apply", "-auto-approve").OK(t, "0 added, 1 changed, 0 destroyed")
+	p.engine("tofu", "infra", "apply", "-auto-approve").OK(t, "libvirt_domain.this will be updated in-place", "1 added, 1 changed, 1 destroyed")
 	harness.Equal(t, "the disks", harness.Virsh(t, "domblklist", "renamed.web-0"), disks)
 
 	harness.Virsh(t, "snapshot-create-as", "renamed.web-0", "by-hand")
@@ -71,6 +71,7 @@ func TestAPlanThatIsNotCarriedOutLeavesTheFolderAlone(t *testing.T) {
 	p.backend("plan", "--dir", "infra", "--replace", "db", "--engine", "terraform").OK(t, "destroys vstf1.unwritten.db.")
 	run("up", "--replace", "db").Fails(t, "destroys vstf1.unwritten.db.", "--yes")
 	harness.Equal(t, "the folder", p.contents(), before)
+	p.engine("tofu", "infra", "init").OK(t)
 	p.engine("tofu", "infra", "plan", "-detailed-exitcode").OK(t)
 
 	run("up", "--replace", "db", "--engine", "terraform", "--yes").OK(t, "replace workspace db")
@@ -96,6 +97,7 @@ func TestACloneOfAnExportGoesByTheHostOrIsRefused(t *testing.T) {
 
 	p.OK("export", "terraform", "infra", "--no-start")
 	harness.Equal(t, "main.tf", harness.Read(t, filepath.Join(p.Dir, "infra/main.tf")), committed)
+	p.engine("tofu", "infra", "init").OK(t)
 	p.engine("tofu", "infra", "plan", "-detailed-exitcode").OK(t)
 	p.backend("down", "--dir", "infra", "--yes").OK(t)
 	p.gone()
@@ -114,7 +116,8 @@ func TestAGuestWhoseDiskStaysKeepsItsPower(t *testing.T) {
 	}
 
 	const domain = `module.workspace_db.module.machine["db"].libvirt_domain.this`
-	p.engine("tofu", "infra", "apply", "-auto-approve", "-replace", domain).Fails(t, "Timeout Waiting for Domain Shutdown")
+	p.engine("tofu", "infra", "init").OK(t)
+	p.engine("tofu", "infra", "apply", "-auto-approve", "-replace", domain).Fails(t, "did not shut down in 2s")
 	stillRuns("a replacement by hand")
 	p.engine("tofu", "infra", "taint", domain).OK(t)
 	run("up", "--yes").Fails(t, "--restart")
@@ -122,21 +125,11 @@ func TestAGuestWhoseDiskStaysKeepsItsPower(t *testing.T) {
 	stillRuns("a replacement by the backend")
 	p.engine("tofu", "infra", "untaint", domain).OK(t)
 
-	// An update waits for as long as it takes.
-	p.WriteFile("infra/main_override.tf", "module \"workspace_db\" {\n stop_timeout = 1\n}\n")
-	apply := p.Program("tofu", "-chdir=infra", "apply", "-auto-approve", "-no-color")
-	output := harness.Background(t, apply)
-	for line := ""; !strings.Contains(line, "Still modifying"); {
-		var err error
-		line, err = output.ReadString('\n')
-		harness.Must(t, err)
-	}
-	stillRuns("an update that is past stop_timeout")
-	p.Shell("db", "sudo rm /etc/ignore-power-button; (sleep 1; sudo poweroff) >/dev/null 2>&1 &")
-	harness.Must(t, apply.Wait())
+	p.WriteFile("infra/main_override.tf", "module \"workspace_db\" {\n stop_timeout = 2\n hardware = {type = \"qemu\", disk_bytes = 268435456}\n}\n")
+	p.engine("tofu", "infra", "apply", "-auto-approve").Fails(t, "did not shut down in 2s")
+	stillRuns("an update by hand")
+	harness.Must(t, os.Remove(filepath.Join(p.Dir, "infra/main_override.tf")))
 
-	run("up").OK(t)
-	boot = harness.Virsh(t, "domid", "deaf.db")
 	p.Write(strings.Replace(manifest, "agent:", "autostart: true, agent:", 1))
 	before := p.contents()
 	run("up", "--restart", "--stop-timeout", "1s").Fails(t, "--force")

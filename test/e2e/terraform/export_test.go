@@ -41,7 +41,7 @@ func TestAnExportGivesTheSameWorkspacesAsUp(t *testing.T) {
 				p.OK("ping", "dev").OK(t, "3/3")
 				p.OK("ssh", "dev", "--", "env").OK(t, "GREETING=${not} %{ hcl }")
 				p.Shell("dev", "true")
-				for _, verb := range [][]string{{"up"}, {"stop"}, {"down", "--yes"}} {
+				for _, verb := range [][]string{{"up"}, {"snapshot", "create", "dev", "a"}, {"down", "--yes"}} {
 					p.Run(verb...).Fails(t, "belongs to terraform")
 				}
 
@@ -112,8 +112,9 @@ workspaces:
 `)
 	p.backend("up").OK(t)
 	p.Shell("b", "sudo ping -c 1 -W 20 "+strings.Fields(p.Shell("a", "ip -o -6 address show dev eth1 scope global | tr / ' '"))[3])
-	harness.Sh(t, `grep -F 'dhcp-host=id:00:03:00:01:'"$1"',a,[fd00:97::21]' /var/lib/libvirt/dnsmasq/virtspace-stacks.conf`, p.List()["a"].MAC)
+	harness.Sh(t, `grep -F 'id:00:03:00:01:'"$1"',a,[fd00:97::21]' /var/lib/libvirt/dnsmasq/virtspace-stacks.hostsfile`, p.List()["a"].MAC)
 	p.backend("plan", "--detailed-exitcode").OK(t)
+	p.engine("tofu", ".virtspace/terraform/stacks", "init").OK(t)
 	p.engine("tofu", ".virtspace/terraform/stacks", "plan", "-detailed-exitcode").OK(t)
 	p.backend("down", "--yes").OK(t)
 	p.gone()
@@ -147,7 +148,6 @@ workspaces:
   db: {@small@, agent: {startup_script: "sleep 20; httpd -p 8080", ready: [{tcp: 8080}]}}
   web: {@small@, depends_on: [db], agent: {startup_script: "nc -w 3 db 8080 </dev/null"}}
 `)
-			p.Run("export", "terraform", "infra").Fails(t, "depends_on needs --wait")
 			p.OK("export", "terraform", "infra", "--wait")
 			p.engine(engine, "infra", "init").OK(t)
 			applied := p.engine(engine, "infra", "apply", "-auto-approve").OK(t)
@@ -163,24 +163,6 @@ workspaces:
 	}
 }
 
-func TestAChangeByHandIsMadeByTheSecondApplyAtTheLatest(t *testing.T) {
-	p := newProject(t, "again", "workspaces: {dev: {@small@}}")
-	p.OK("export", "terraform", "infra")
-	p.engine("tofu", "infra", "init").OK(t)
-	p.engine("tofu", "infra", "apply", "-auto-approve").OK(t)
-	p.OK("wait")
-	p.Write("workspaces: {dev: {@small@, agent: {env: {MODE: two}}}}")
-	p.OK("export", "terraform", "infra").OK(t, "apply again")
-	if first := p.engine("tofu", "infra", "apply", "-auto-approve"); first.Status != 0 {
-		first.Fails(t, "inconsistent result", ".id")
-		p.engine("tofu", "infra", "apply", "-auto-approve").OK(t, "0 added, 0 changed, 0 destroyed")
-	}
-	p.OK("wait")
-	if mode := p.Shell("dev", "echo $MODE"); mode != "two" {
-		t.Errorf("MODE is %q", mode)
-	}
-}
-
 func TestTheModulesWorkByHand(t *testing.T) {
 	p := newProject(t, "example", "workspaces: {}")
 	for _, dir := range []string{"examples/terraform", "templates/libvirt"} {
@@ -193,7 +175,7 @@ func TestTheModulesWorkByHand(t *testing.T) {
 	p.WriteFile(dir+"/terraform.tfvars", fmt.Sprintf("pool = %q\nimage = %q\ndomain_type = %q\n", "by-hand", harness.Guest(t, "tiny"), "qemu"))
 	p.engine("terraform", dir, "init").OK(t)
 	p.engine("terraform", dir, "plan", "-var", "domain_type=xen").Fails(t, "hardware.type is kvm, or qemu")
-	p.engine("terraform", dir, "apply", "-auto-approve").OK(t)
+	p.engine("terraform", dir, "apply", "-auto-approve").OK(t, `"web-1" = "10.77.0.11"`)
 	harness.Eventually(t, "both guests have their addresses", func() bool {
 		leases := harness.Virsh(t, "net-dhcp-leases", "example")
 		return strings.Contains(leases, "10.77.0.10/") && strings.Contains(leases, "10.77.0.11/")
