@@ -32,7 +32,7 @@ generated_sum := internal/kube/api/generated.sum
 results := .cache/results
 summary := .cache/summary
 # The packages that work through one long test go first, so that no core idles at the end.
-e2e_packages = $(addprefix ./test/e2e/,realhost/ publishers/ care/ kubernetes/ provider/ boot/ discovery/ runners/ metal/ networks/) $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
+e2e_packages = $(addprefix ./test/e2e/,realhost/ terraform/ publishers/ care/ kubernetes/ provider/ boot/ discovery/ runners/ metal/ networks/) $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build e2e' .)))
 
 .PHONY: build install package image check test test-all e2e race providers vagrant demo bench generate clean help
 .PHONY: vet lint unit deps guests bin/virtspace bin/providers bin/share $(provider) $(controller) $(agents) $(summary)

@@ -113,7 +113,10 @@ func (e *exporter) settleDisks(ctx context.Context, m *layout.Machine) error {
 		if volume.Keep {
 			remedy = "give the new disk another name"
 		}
-		if slices.ContainsFunc(e.facts.DataDisks, func(other layout.Volume) bool {
+		sameKey := func(other layout.Volume) bool {
+			return other.Name != volume.Name && m.Record.DiskKey(other) == volume.Name.Disk
+		}
+		if slices.ContainsFunc(m.Data, sameKey) || slices.ContainsFunc(e.facts.DataDisks, func(other layout.Volume) bool {
 			return other.Path() == volume.Path() && other.Name.Disk != volume.Name.Disk
 		}) {
 			return fmt.Errorf("%s: another of its disks had that name first, and its file still has it: choose another name", field)

@@ -267,6 +267,9 @@ func (e *exporter) settle(ctx context.Context, m *layout.Machine) error {
 
 // chooseKey gives a new machine a place of its own in the state, if a renamed one still has that of its name.
 func (e *exporter) chooseKey(m *layout.Machine) {
+	if e.have(m.Record.Name) != nil { // the memory may be of an export that was never applied
+		return
+	}
 	for name, other := range e.prior {
 		if name != m.Record.Name && other.StateKey() == m.Record.StateKey() {
 			m.Record.BackendKey = m.Record.Name + "_" + m.Record.ID

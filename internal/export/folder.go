@@ -66,6 +66,9 @@ func (e *exporter) requireMemory() error {
 	for _, configured := range e.configured.Machines {
 		record := layout.Record(e.earlier.Machines[configured.Name].Record)
 		complete = complete && record.VolumePrefix() == configured.VolumePrefix && record.Build.Base == configured.Base
+		for _, name := range configured.Disks {
+			complete = complete && slices.ContainsFunc(e.earlier.DataDisks, func(disk terraform.RememberedDisk) bool { return disk.Machine == configured.Name && disk.Name == name })
+		}
 	}
 	if complete {
 		return nil

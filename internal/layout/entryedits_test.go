@@ -77,3 +77,16 @@ func TestOtherEntriesLeaveTheRestOfANetworkAlone(t *testing.T) {
 		t.Errorf("%v, and the original has %v:\n%s", err, layout.EntriesOf(full), diff)
 	}
 }
+
+func TestReplacingEntriesLeavesOthersAlone(t *testing.T) {
+	network := build(t, "network: {cidr: 10.1.0.0/24}\nworkspaces: {a: {image: debian-12}}", emptyHost()).Networks[0]
+	entry := func(n int, name string) layout.Entry {
+		return layout.Entry{Network: network.Name, MAC: fmt.Sprint("52:54:00:00:00:", n), IP: fmt.Sprint("10.1.0.", n), Names: name}
+	}
+	gone, stays, edited, theirs := entry(10, "gone"), entry(11, "stays"), entry(12, "edited"), entry(13, "theirs")
+	network = layout.WithEntries(network, []layout.Entry{gone, stays, edited, theirs})
+	got := layout.Replacing(network, []layout.Entry{gone, stays}, []layout.Entry{stays, entry(12, "ours")})
+	if diff := cmp.Diff([]layout.Entry{stays, entry(12, "ours"), theirs}, got); diff != "" {
+		t.Error(diff)
+	}
+}

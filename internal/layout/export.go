@@ -26,6 +26,14 @@ func ParseExportedName(name string) (SharedName, bool) {
 // StateKey is what another backend's state knows the machine by. A renaming does not change it.
 func (r Record) StateKey() string { return cmp.Or(r.BackendKey, r.Name) }
 
+// DiskKey is StateKey for one of the machine's data disks. A kept one that an earlier machine has left is taken up anew.
+func (r Record) DiskKey(disk Volume) string {
+	if disk.Name.ID == r.ID {
+		return disk.Name.Stored().Disk
+	}
+	return disk.Name.Disk
+}
+
 // VolumePrefix is what the names of the machine's volumes have before their role.
 func (r Record) VolumePrefix() string {
 	return strings.TrimSuffix(r.Root().Name.String(), "."+string(RoleRoot)+"."+FormatQCOW2)

@@ -69,7 +69,7 @@ func uploadStep(u state.Upload) Step {
 // abandonedLogs are those that a destroy by hand has left.
 func abandonedLogs(s *state.Survey) []state.Volume {
 	return slices.DeleteFunc(s.ExportedLogs(), func(log state.Volume) bool {
-		return slices.ContainsFunc(s.Domains, func(domain *libvirt.Domain) bool {
+		return s.Defines(log) || slices.ContainsFunc(s.Domains, func(domain *libvirt.Domain) bool {
 			return domain.Config.Name == layout.DomainName(log.Parsed.Project, log.Parsed.Machine)
 		})
 	})

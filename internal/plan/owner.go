@@ -24,7 +24,7 @@ func (p *planner) planOwnership() {
 			switch {
 			case disk.Proof == state.ProvenElsewhere:
 				setup.asks = append(setup.asks, disk.Title()+" is another host's or pool's, and must not be in use there")
-			case disk.Proof == state.Unproven && !disk.Kept && !p.TakeOver:
+			case disk.Proof == state.Unproven && !disk.Kept && !p.TakeOver && !disk.Parsed.Exported: // for that one, the state does
 				p.Refusal = cmp.Or(p.Refusal, fault.Refused(fmt.Errorf("nothing was changed: the pool has %s, and nothing shows whether it is this host's or that of another that shares the folder\n"+
 					"fix: if it is this host's, `virtspace up --take-over` brings %s back with it; if not, give this project another `name:`", disk.Name, disk.Parsed.Machine)))
 			}

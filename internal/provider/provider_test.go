@@ -158,3 +158,30 @@ func TestAHostThatCannotBeReachedIsNoReasonToForget(t *testing.T) {
 	applied, err := e.apply("virtspace_ready", value("null"), `{"domain": "vm"}`, `{"domain": "vm"}`)
 	e.want(applied.Diagnostics, err, "Domain vm is not ready")
 }
+
+func TestADiskShrinksOnlyByBeingMadeAnew(t *testing.T) {
+	disk := func(name string, bytes int) *tfprotov6.DynamicValue {
+		return value(fmt.Sprintf(`{"pool": "p", "name": %q, "bytes": %d}`, name, bytes))
+	}
+	for _, resource := range []string{"virtspace_disk", "virtspace_disk_size"} {
+		for planned, want := range map[*tfprotov6.DynamicValue]string{disk("a", 4096): "", disk("b", 1024): "", disk("a", 1024): "cannot shrink"} {
+			e := newEngine(t)
+			response, err := e.PlanResourceChange(t.Context(), &tfprotov6.PlanResourceChangeRequest{TypeName: resource, PriorState: disk("a", 2048), Config: planned, ProposedNewState: planned})
+			e.want(response.Diagnostics, err, want)
+		}
+	}
+}
+
+func TestOnlyAVolumeBecomesADisk(t *testing.T) {
+	e := newEngine(t)
+	move := func(from string) *tfprotov6.MoveResourceStateResponse {
+		response, _ := e.MoveResourceState(t.Context(), &tfprotov6.MoveResourceStateRequest{
+			SourceTypeName: from, TargetTypeName: "virtspace_disk", SourceState: &tfprotov6.RawState{JSON: []byte(`{"pool": "p", "name": "a", "path": "/p/a", "capacity": 1024}`)},
+		})
+		return response
+	}
+	e.want(move("libvirt_pool").Diagnostics, nil, "Unable to Move")
+	if got := e.texts(move("libvirt_volume").TargetState, e.schemas.ResourceSchemas["virtspace_disk"]); got["pool"] != "p" || got["name"] != "a" || got["path"] != "/p/a" {
+		t.Errorf("got %v", got)
+	}
+}

@@ -57,3 +57,12 @@ func TestOnlyAnExportThatHasNoStateAnywhereIsStartedOver(t *testing.T) {
 		t.Errorf("main.tf:\n%s", main)
 	}
 }
+
+func TestADiskThatWasPulledIsNotGuessedAt(t *testing.T) {
+	origin, clone := newSite(t), newSite(t)
+	origin.export(dev(""))
+	clone.export(dev(""))
+	origin.export(dev("disks: [{name: a, size: 1MiB}]"))
+	clone.pull(origin)
+	clone.refuses(dev("disks: [{name: a, size: 1MiB, keep: true}]"), "older than the rest")
+}

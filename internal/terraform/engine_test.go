@@ -9,11 +9,11 @@ import (
 
 func TestAnEngineIsJudgedByItsOutput(t *testing.T) {
 	for script, want := range map[string]string{
-		"echo OpenTofu v1.11.0; echo on linux_amd64":        "OpenTofu 1.11.0 (",
-		"echo Switching version; echo Terraform v1.6.0-rc1": "Terraform 1.6.0-rc1 (",
-		"echo Terraform v1.5.7":                             "too old: install 1.10.0",
-		"echo Terragrunt v1.9.0":                            "does not say that it is OpenTofu or Terraform",
-		"echo no version is chosen >&2; exit 1":             "no version is chosen",
+		"echo OpenTofu v1.11.0; echo on linux_amd64":         "OpenTofu 1.11.0 (",
+		"echo Switching version; echo Terraform v1.10.0-rc1": "Terraform 1.10.0-rc1 (",
+		"echo Terraform v1.9.8":                              "too old: install 1.10.0",
+		"echo Terragrunt v1.9.0":                             "does not say that it is OpenTofu or Terraform",
+		"echo no version is chosen >&2; exit 1":              "no version is chosen",
 	} {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, "terraform"), []byte("#!/bin/sh\n"+script), 0o755); err != nil {

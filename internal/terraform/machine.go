@@ -94,10 +94,7 @@ func nicValues(nic libvirtxml.DomainInterface) expr {
 func unless(usual, value string) expr { return map[bool]expr{false: text(value)}[value == usual] }
 
 func (r Root) diskValues(m *layout.Machine, disk layout.Volume) expr {
-	key := disk.Name.Disk
-	if disk.Name.ID == m.Record.ID { // a renaming must not make it another resource
-		key = disk.Name.Stored().Disk
-	}
+	key := m.Record.DiskKey(disk)
 	return inline(
 		attribute{"name", text(disk.Name.Disk)}, attribute{"bytes", number(disk.Size)}, attribute{"serial", text(layout.DiskOf(m.Domain, disk).Serial)},
 		attribute{"keep", flag(disk.Keep)}, attribute{"key", unless(disk.Name.Disk, key)},

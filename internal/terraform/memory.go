@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/spec"
@@ -75,7 +77,19 @@ func (m Memory) File() File {
 }
 
 // Memory is zero in a folder without an export.
-func (f *Folder) Memory() (Memory, error) { return decode[Memory](f.path(memoryFile)) }
+func (f *Folder) Memory() (Memory, error) {
+	memory, err := decode[Memory](f.path(memoryFile))
+	if memory.Version == 1 { // it tells of data disks only by their sizes
+		for _, machine := range slices.Sorted(maps.Keys(memory.Machines)) {
+			for _, volume := range slices.Sorted(maps.Keys(memory.Machines[machine].Disks)) {
+				if name, _ := layout.ParseVolumeName(volume); name.Disk != "" {
+					memory.DataDisks = append(memory.DataDisks, RememberedDisk{Volume: volume, Pool: memory.Pool, Machine: machine, Name: name.Disk})
+				}
+			}
+		}
+	}
+	return memory, err
+}
 
 // HasMemory is false in a fresh clone.
 func (f *Folder) HasMemory() bool { return f.Has(memoryFile) }

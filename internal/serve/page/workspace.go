@@ -69,7 +69,7 @@ func managerOf(m watch.Machine) string {
 	case m.Job:
 		return "It belongs to a job, and goes when that ends."
 	case m.Backend != "":
-		return "Terraform manages it, so it is changed only by an apply."
+		return "Terraform manages it, and an apply would undo what is done here."
 	}
 	return ""
 }

@@ -118,6 +118,7 @@ func terraform(h host) {
 	h.ok(`sudo install /payload/tofu /usr/local/bin
 		echo 'provider_installation {
 		  filesystem_mirror { path = "/payload/providers" }
+		  filesystem_mirror { path = "/usr/share/terraform/plugins" }
 		}' >~/.tofurc
 		virtspace export terraform infra
 		tofu -chdir=infra init

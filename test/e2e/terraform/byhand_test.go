@@ -12,7 +12,7 @@ import (
 
 func TestPowerIsPartOfTheState(t *testing.T) {
 	p := newProject(t, "power", "workspaces: {dev: {@small@}}")
-	apply := func() harness.Result { return p.engine("terraform", "infra", "apply", "-auto-approve").OK(t) }
+	apply := func() { p.engine("terraform", "infra", "apply", "-auto-approve").OK(t) }
 	plan := func() harness.Result { return p.engine("terraform", "infra", "plan", "-detailed-exitcode") }
 	p.OK("export", "terraform", "infra", "--wait")
 	p.engine("terraform", "infra", "init").OK(t)
@@ -57,11 +57,17 @@ func TestDisksAndFirmwareOutlastEditsByHand(t *testing.T) {
 	sum := harness.Sh(t, `printf mark | dd of="$1" bs=1 seek=100000 conv=notrunc status=none; sha256sum <"$1"`, variables+"db_VARS.fd")
 
 	export("", "").Fails(t, "disks.a is 16MiB, and a disk cannot shrink to 8MiB")
-	export("db: {@small@, firmware: uefi, disks: [{name: a, size: 8MiB}, {name: b, size: 8MiB}", "pg: {@small@, renamed_from: db, firmware: uefi, disks: [{name: c, renamed_from: a, size: 16MiB}").OK(t)
+	export("8MiB", "16MiB").OK(t)
+	p.OK("export", "terraform", "infra", "--no-start", "--replace", "db") // and is never applied
+	export("db: {@small@, firmware: uefi, disks: [{name: a, size: 16MiB}, {name: b, size: 8MiB}", "pg: {@small@, renamed_from: db, firmware: uefi, disks: [{name: c, renamed_from: a, size: 16MiB}").OK(t)
 	p.engine("tofu", "infra", "apply", "-auto-approve").OK(t)
 	harness.Equal(t, "its UUID", harness.Virsh(t, "domuuid", "lasting.pg"), id)
 	harness.Equal(t, "its UEFI variables", harness.Sh(t, `cat "$1"* | sha256sum`, variables), sum)
 	harness.Equal(t, "the disks", p.disks(), "pg/c 16MiB keep=false [lasting.pg]")
+
+	p.OK("gc", "--yes").Lacks(t, "console.log")
+	export("}]}", "}, {name: a, size: 1MiB}]}").Fails(t, "choose another name")
+	export(", {name: a, size: 1MiB}", "").OK(t)
 
 	// Its first name is free for another.
 	export("renamed_from: db, ", "").OK(t)
