@@ -10,3 +10,4 @@ spec:
   hostSelector:
     matchLabels: {disk: ssd}
   ttl: 8h
+  rebuild: 0 # raise it for a new VM from the template; only kept disks stay

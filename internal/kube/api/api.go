@@ -15,21 +15,21 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 )
 
-// GroupVersion is that of all three kinds.
+// GroupVersion is that of all the kinds.
 var GroupVersion = schema.GroupVersion{Group: "virtspace.dev", Version: "v1alpha1"}
 
 // NewScheme knows these kinds and Kubernetes' own.
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
-	scheme.AddKnownTypes(GroupVersion, &Host{}, &HostList{}, &WorkspaceTemplate{}, &WorkspaceTemplateList{}, &Workspace{}, &WorkspaceList{})
+	scheme.AddKnownTypes(GroupVersion, &Host{}, &HostList{}, &WorkspaceTemplate{}, &WorkspaceTemplateList{}, &Workspace{}, &WorkspaceList{}, &KeptDisk{}, &KeptDiskList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return scheme
 }
 
 // The types of condition.
 const (
-	// Ready is on every kind. A Workspace is Ready when its agent says so.
+	// Ready is on Hosts, templates and Workspaces. A Workspace is Ready when its agent says so.
 	Ready = "Ready"
 	// Placed says that a Workspace has a host.
 	Placed = "Placed"
@@ -71,7 +71,7 @@ func (c Conditions) IsTrue(kind string) bool { return meta.IsStatusConditionTrue
 
 // The keys of labels, annotations and finalizers.
 const (
-	// Finalizer holds a Workspace until its VM is gone, and a Host until its Workspaces are.
+	// Finalizer holds a Workspace until its VM is gone, and a Host until its Workspaces and kept disks are.
 	Finalizer = "virtspace.dev/clean-up"
 	// CentralNamespace, on a linked cluster's Namespace, names the one that its claims go to.
 	CentralNamespace = "virtspace.dev/central-namespace"

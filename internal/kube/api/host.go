@@ -10,11 +10,13 @@ import (
 // +kubebuilder:resource:scope=Cluster,categories=virtspace
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
-// +kubebuilder:printcolumn:name=Cordoned,type=boolean,JSONPath=`.spec.cordoned`
+// +kubebuilder:printcolumn:name=Cordoned,type=boolean,JSONPath=`.status.cordoned`
 // +kubebuilder:printcolumn:name=Workspaces,type=integer,JSONPath=`.status.workspaces`
 // +kubebuilder:printcolumn:name=Free CPUs,type=integer,JSONPath=`.status.free.cpus`
 // +kubebuilder:printcolumn:name=Free memory,type=string,JSONPath=`.status.free.memory`
 // +kubebuilder:printcolumn:name=Free disk,type=string,JSONPath=`.status.free.disk`
+// +kubebuilder:printcolumn:name=Kept disks,type=integer,JSONPath=`.status.keptDisks`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=URI,type=string,JSONPath=`.spec.uri`,priority=1
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type Host struct {
@@ -35,6 +37,8 @@ type HostSpec struct {
 	CredentialsSecretRef *Reference `json:"credentialsSecretRef,omitempty"`
 	// Keeps new workspaces off the host. Those that it has stay.
 	Cordoned bool `json:"cordoned,omitempty"`
+	// Lets the Host be deleted although it has kept disks. They stay on the host, and are no longer listed.
+	AbandonKeptDisks bool `json:"abandonKeptDisks,omitempty"`
 	// The storage pool, which is made if it is missing. The default is virtspace.
 	Pool string `json:"pool,omitempty"`
 	// Replaces what is measured: all threads, all memory but 1Gi, and the pool's free space.
@@ -75,6 +79,11 @@ type Resources struct {
 type HostStatus struct {
 	Conditions Conditions `json:"conditions,omitempty"`
 	Arch       string     `json:"arch,omitempty"`
+	// Whether it takes no new workspaces: it is cordoned, or being deleted.
+	// +optional
+	Cordoned bool `json:"cordoned"`
+	// How many of this cluster's kept disks it has, in use or not. It is absent until they have been counted.
+	KeptDisks *int32 `json:"keptDisks,omitempty"`
 	// Whether guests run with KVM, and not under emulation.
 	KVM bool `json:"kvm,omitempty"`
 	// What workspaces may have in all, once other domains have had theirs.

@@ -15,6 +15,7 @@ import (
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name=Host,type=string,JSONPath=`.status.host`
 // +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.status.address`
+// +kubebuilder:printcolumn:name=Changes,type=string,JSONPath=`.status.conditions[?(@.type=="Applied")].reason`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 type Workspace struct {
@@ -45,8 +46,12 @@ type WorkspaceSpec struct {
 	// False shuts the VM down. It keeps its disks, and its room on the host.
 	// +kubebuilder:default=true
 	Running *bool `json:"running,omitempty"`
-	// Cuts the power of a guest that has not shut down after two minutes, when it is stopped or deleted. It may lose what it has not written.
+	// Cuts the power of a guest that has not shut down after two minutes, when it is stopped, rebuilt or deleted. It may lose what it has not written.
 	ForceStop bool `json:"forceStop,omitempty"`
+	// A number above status.rebuilt replaces the VM, once, with a new one from the template as it is now.
+	// That destroys the root disk and the data disks that are not kept. The kept disks and the Secret stay.
+	// +kubebuilder:validation:Minimum=0
+	Rebuild int64 `json:"rebuild,omitempty"`
 	// Deletes the Workspace this long after its creation, such as 90m or 8h. A template's ttl is the default and the limit.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -77,18 +82,19 @@ type Phase string
 
 // The phases.
 const (
-	PhasePending  Phase = "Pending"
-	PhaseStarting Phase = "Starting"
-	PhaseReady    Phase = "Ready"
-	PhaseStopping Phase = "Stopping"
-	PhaseStopped  Phase = "Stopped"
-	PhaseFailed   Phase = "Failed"
-	PhaseUnknown  Phase = "Unknown"
-	PhaseDeleting Phase = "Deleting"
+	PhasePending    Phase = "Pending"
+	PhaseStarting   Phase = "Starting"
+	PhaseReady      Phase = "Ready"
+	PhaseStopping   Phase = "Stopping"
+	PhaseStopped    Phase = "Stopped"
+	PhaseRebuilding Phase = "Rebuilding"
+	PhaseFailed     Phase = "Failed"
+	PhaseUnknown    Phase = "Unknown"
+	PhaseDeleting   Phase = "Deleting"
 )
 
 // Phases lists them all.
-var Phases = []Phase{PhasePending, PhaseStarting, PhaseReady, PhaseStopping, PhaseStopped, PhaseFailed, PhaseUnknown, PhaseDeleting}
+var Phases = []Phase{PhasePending, PhaseStarting, PhaseReady, PhaseStopping, PhaseStopped, PhaseRebuilding, PhaseFailed, PhaseUnknown, PhaseDeleting}
 
 // WorkspaceStatus is where a claim's VM is, and how it does.
 type WorkspaceStatus struct {
@@ -99,16 +105,20 @@ type WorkspaceStatus struct {
 	// What is set aside for it on the host.
 	// +optional
 	Reserved Resources `json:"reserved,omitzero"`
-	// The libvirt domain, once it is made. One that vanishes after that is not made again.
+	// The libvirt domain, once it is made. One that vanishes after that is made again only by a rebuild.
 	Domain  string `json:"domain,omitempty"`
 	Address string `json:"address,omitempty"`
 	// The Secret with the connection details.
 	SecretName string `json:"secretName,omitempty"`
 	// The fields whose change waits until the VM is stopped and started.
 	PendingRestart []string `json:"pendingRestart,omitempty"`
-	// The fields whose change only a new VM would take.
-	PendingRebuild []string     `json:"pendingRebuild,omitempty"`
-	ExpiresAt      *metav1.Time `json:"expiresAt,omitempty"`
+	// The fields whose change only a new VM would take. Raising spec.rebuild makes one.
+	PendingRebuild []string `json:"pendingRebuild,omitempty"`
+	// The highest spec.rebuild that has been met.
+	Rebuilt int64 `json:"rebuilt,omitempty"`
+	// The rebuild that has begun, and not ended.
+	Rebuilding *Rebuilding  `json:"rebuilding,omitempty"`
+	ExpiresAt  *metav1.Time `json:"expiresAt,omitempty"`
 	// When the wait for readiness began. It is absent once that has ended.
 	StartingSince *metav1.Time `json:"startingSince,omitempty"`
 	// When the guest was first asked to shut down. It is absent once it has.
@@ -119,6 +129,14 @@ type WorkspaceStatus struct {
 	KeysRevision string `json:"keysRevision,omitempty"`
 	// The claim in the central cluster, if this one is in a linked cluster.
 	Central *CentralClaim `json:"central,omitempty"`
+}
+
+// Rebuilding is recorded before a rebuild destroys anything.
+type Rebuilding struct {
+	// The spec.rebuild that it is to meet.
+	Request int64 `json:"request"`
+	// The id of the one VM that it may destroy. It is empty if the VM was missing.
+	Replaces string `json:"replaces,omitempty"`
 }
 
 // CentralClaim is where a linked claim has gone.

@@ -31,16 +31,16 @@ func TestAppliedOnlyWhenNothingWaits(t *testing.T) {
 		{step: changing(machine, "agent.env", workspace.EffectLive, ""), want: "True Applied"},
 		{step: changing(network, "mode", workspace.EffectRestart, ""), want: "True Applied"},
 		{step: changing(machine, "memory", workspace.EffectRestart, "--restart"), pending: []string{"memory"}, want: "False RestartPending: the change of memory"},
-		{step: changing(machine, "image", workspace.EffectReplace, "--replace dev"), want: "False RebuildNeeded: only a new VM takes the change of image"},
+		{step: changing(machine, "image", workspace.EffectReplace, "--replace dev"), want: "False RebuildNeeded: the template is newer than the VM, and only a new VM takes the change of image: set spec.rebuild to 1"},
 		{networkWait: errors.New("still nat"), pending: []string{"egress"}, want: "False NetworkRestartPending: still nat\nthe change of egress"},
 		{step: changing(network, "mode", workspace.EffectRestart, "--restart"), want: "asks for network.mode isolated, but this namespace's network there is still nat"},
 		{step: changing(machine, "disks.data", workspace.EffectReplace, "--restart"), want: "would destroy a disk"},
-		{step: workspace.Step{Asks: []string{"kept disk dev/data lies unused: edit the manifest"}}, want: "False ApplyFailed: kept disk dev/data lies unused. Give the template's disk"},
+		{step: workspace.Step{Asks: []string{"kept disk dev/data lies unused: edit the manifest"}}, want: "False ApplyFailed: kept disk dev/data lies unused. Ask an administrator"},
 		{step: workspace.Step{Destroys: []string{"root"}}, want: "would destroy a disk"},
 	} {
 		r := newRound()
 		r.networkWait = c.networkWait
-		refused, _ := asRefusal(refuse("ApplyFailed", r.review(&workspace.Plan{Steps: []workspace.Step{c.step}})))
+		refused, _ := asRefusal(refuse(t.Context(), "ApplyFailed", r.review(&workspace.Plan{Steps: []workspace.Step{c.step}})))
 		r.reportApplied(&hypervisor.Inspection{Status: workspace.Status{Pending: c.pending}}, refused)
 		applied := r.Status.Conditions.Get(api.Applied)
 		if got := fmt.Sprintf("%s %s: %s", applied.Status, applied.Reason, applied.Message); !strings.Contains(got, c.want) {

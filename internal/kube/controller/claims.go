@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
+	"github.com/virtspace/virtspace/internal/kube/advice"
 	"github.com/virtspace/virtspace/internal/kube/api"
 	"github.com/virtspace/virtspace/internal/kube/claim"
 	"github.com/virtspace/virtspace/internal/kube/placement"
@@ -47,7 +48,7 @@ func (f *fleet) setUpClaims(ctx context.Context, manager ctrl.Manager) error {
 		return manager.GetFieldIndexer().IndexField(ctx, &api.Workspace{}, name, func(o client.Object) []string { return []string{key(o.(*api.Workspace))} })
 	}
 	healthChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return e.ObjectOld.(*api.Host).Status.Conditions.IsTrue(api.Ready) != e.ObjectNew.(*api.Host).Status.Conditions.IsTrue(api.Ready)
+		return e.ObjectOld.(*api.Host).Status.Conditions.Get(api.Ready).Reason != e.ObjectNew.(*api.Host).Status.Conditions.Get(api.Ready).Reason
 	}}
 	specChanged := predicate.GenerationChangedPredicate{}
 	secrets, err := claim.NewSecretWatch(manager)
@@ -109,7 +110,7 @@ func (c claimReconciler) Reconcile(ctx context.Context, request ctrl.Request) (c
 	case errors.Is(err, errHostBusy), errors.Is(err, errShuttingDown):
 		wait, err = soon, nil
 	case errors.Is(err, workspace.ErrDisconnected):
-		r.Report(api.PhaseUnknown, "HostUnreachable", fmt.Sprintf("host %s: %v", r.Status.Host, err))
+		r.Report(api.PhaseUnknown, reasonHostUnreachable, r.errUnreachable(err).Error())
 		wait, err = retry, nil
 	case isRefusal:
 		wait, err = r.showRefusal(refused), nil
@@ -188,7 +189,7 @@ func (r *round) wish(ctx context.Context, network api.HostNetwork) (*wish, error
 	w, name := &wish{template: new(api.WorkspaceTemplate)}, r.Spec.TemplateRef.Name
 	err := r.client.Get(ctx, client.ObjectKey{Name: name}, w.template)
 	if apierrors.IsNotFound(err) {
-		return nil, refusal{"TemplateNotFound", fmt.Errorf("there is no template %s: see `kubectl get workspacetemplates`", name)}
+		return nil, refusal{"TemplateNotFound", fmt.Errorf("there is no template %s: see `kubectl get workspacetemplates`, or ask an administrator", name)}
 	} else if err != nil {
 		return nil, err
 	}
@@ -196,7 +197,7 @@ func (r *round) wish(ctx context.Context, network api.HostNetwork) (*wish, error
 		return nil, refusal{"TemplateNotPublished", fmt.Errorf("template %s is not published, so a linked cluster cannot have it: ask an administrator of the central cluster to set its spec.published", name)}
 	}
 	if w.manifest, err = parseTemplate(w.template, network); err != nil {
-		return nil, refusal{"InvalidTemplate", fmt.Errorf("template %s: %w", name, err)}
+		return nil, refusal{"InvalidTemplate", advice.Reworded(fmt.Errorf("template %s: %w", name, err), "an administrator must mend the template")}
 	}
 	w.machine = &w.manifest.Workspaces[0]
 	if err := applyClaim(w.machine, w.template, r.Workspace); err != nil {
@@ -229,10 +230,14 @@ func (r *round) setExpiry(wish *wish) {
 
 const reasonHostMissing, reasonHostUnreachable = "HostMissing", "HostUnreachable"
 
+func (r *round) errUnreachable(cause error) error {
+	return advice.Reworded(fmt.Errorf("host %s: %w", r.Status.Host, cause), "if this lasts, "+advice.AskAdministrator)
+}
+
 func (r *round) reach(ctx context.Context) error {
 	r.host = new(api.Host)
 	if err := r.client.Get(ctx, client.ObjectKey{Name: r.Status.Host}, r.host); apierrors.IsNotFound(err) {
-		return refusal{reasonHostMissing, fmt.Errorf("there is no Host %s any more: make it again, or remove this Workspace's finalizer to give up its VM", r.Status.Host)}
+		return refusal{reasonHostMissing, fmt.Errorf("there is no Host %s any more: ask an administrator to make it again, or remove this Workspace's finalizer to give up its VM", r.Status.Host)}
 	} else if err != nil {
 		return err
 	}
@@ -240,7 +245,7 @@ func (r *round) reach(ctx context.Context) error {
 	case r.state == nil:
 		return errHostBusy
 	case r.state.connection == nil:
-		return refusal{reasonHostUnreachable, fmt.Errorf("host %s: %w", r.Status.Host, r.state.trouble)}
+		return refusal{reasonHostUnreachable, r.errUnreachable(r.state.trouble)}
 	}
 	return nil
 }

@@ -27,6 +27,7 @@ type Driver interface {
 	Start(ctx context.Context, project workspace.Project, names []string, options workspace.WaitOptions) error
 	Stop(ctx context.Context, project workspace.Project, names []string, options workspace.WaitOptions) error
 	Down(context.Context, workspace.Project, workspace.DownOptions) error
+	RemoveDisk(context.Context, hypervisor.KeptDisk) error
 	SetAuthorizedKeys(ctx context.Context, project workspace.Project, name string, keys []string) error
 	SetNetworkMode(context.Context, workspace.Project, spec.NetworkMode) (running []string, err error)
 	Close()
@@ -43,7 +44,7 @@ func DialLibvirt(ctx context.Context, config hypervisor.Config) (Driver, error) 
 // Options are the controller's settings.
 type Options struct {
 	Dial Dialer
-	// CredentialsNamespace holds the Hosts' Secrets.
+	// CredentialsNamespace holds the Hosts' Secrets, and the KeptDisks that have no namespace to be in.
 	CredentialsNamespace string
 	// Prefix starts the name of each project on a host.
 	Prefix             string
@@ -73,7 +74,7 @@ type fleet struct {
 // Setup adds the reconcilers and metrics to a manager whose client caches no Secrets or roles.
 func Setup(ctx context.Context, manager ctrl.Manager, options Options) error {
 	f := &fleet{Options: options, client: manager.GetClient(), uncached: manager.GetAPIReader(), ledger: placement.NewLedger()}
-	return errors.Join(f.setUpHosts(manager), f.setUpTemplates(manager), f.setUpClaims(ctx, manager), f.setUpMetrics())
+	return errors.Join(f.setUpHosts(manager), f.setUpTemplates(manager), f.setUpClaims(ctx, manager), f.setUpKeptDisks(ctx, manager), f.setUpMetrics())
 }
 
 // loadLedger enters the recorded placements, once, before anything is decided.

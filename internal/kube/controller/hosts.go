@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -54,35 +55,39 @@ func (w hostWatcher) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	released, err := w.holdWhileUsed(ctx, host)
-	if err == nil && !released {
-		err = w.check(ctx, host)
-	}
+	released, err := w.tend(ctx, host)
 	if err != nil || released {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	return ctrl.Result{RequeueAfter: w.HostInterval}, nil
 }
 
-func (w hostWatcher) holdWhileUsed(ctx context.Context, host *api.Host) (released bool, err error) {
-	edit, before := controllerutil.AddFinalizer, host.DeepCopy()
-	if !host.DeletionTimestamp.IsZero() {
-		w.placing.Lock()
-		_, claims := w.ledger.Usage(host.Name)
-		w.placing.Unlock()
-		if released = claims == 0; !released {
-			return false, nil
+// tend checks a Host, and lets one that is being deleted go once it holds nothing.
+func (w hostWatcher) tend(ctx context.Context, host *api.Host) (released bool, err error) {
+	if host.DeletionTimestamp.IsZero() {
+		if err := w.patchFinalizers(ctx, host, controllerutil.AddFinalizer); err != nil {
+			return false, err
 		}
-		edit = controllerutil.RemoveFinalizer
+		return false, w.check(ctx, host)
 	}
-	if edit(host, api.Finalizer) {
-		err = w.client.Patch(ctx, host, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	// The disks are counted after the claims, since the last of those may leave one.
+	vacant := w.claimsOn(host) == 0
+	if !vacant || !host.Spec.AbandonKeptDisks {
+		err = w.check(ctx, host)
 	}
-	return released, err
+	if err != nil || !vacant || heldByDisks(host) != "" {
+		return false, err
+	}
+	return true, w.patchFinalizers(ctx, host, controllerutil.RemoveFinalizer)
 }
 
 // check measures a host, and records the outcome.
 func (w hostWatcher) check(ctx context.Context, host *api.Host) error {
+	if state := w.hosts.get(host.Name); state != nil && host.Status.Conditions.Get(api.Ready).ObservedGeneration != host.Generation && isCordoned(host) {
+		if err := w.report(ctx, host, state); err != nil { // the host may be slow to answer
+			return err
+		}
+	}
 	var secret *corev1.Secret
 	var trouble error
 	if ref := host.Spec.CredentialsSecretRef; ref != nil {
@@ -155,20 +160,33 @@ func (w hostWatcher) probe(ctx context.Context, host *api.Host, secret *corev1.S
 	return err
 }
 
+func readinessOf(host *api.Host, state *hostState) metav1.Condition {
+	ready := metav1.Condition{Status: metav1.ConditionFalse}
+	if !host.DeletionTimestamp.IsZero() {
+		ready.Reason, ready.Message = "Deleting", deletionMessage(host)
+	}
+	switch {
+	case state.trouble != nil:
+		ready.Reason, ready.Message = "Unreachable", strings.TrimSpace(ready.Message+"\n"+state.trouble.Error())
+		if state.connection != nil {
+			ready.Reason = "CheckFailed"
+		}
+	case ready.Reason == "":
+		ready.Status, ready.Reason = metav1.ConditionTrue, "Connected"
+	}
+	return ready
+}
+
 func (w hostWatcher) report(ctx context.Context, host *api.Host, state *hostState) error {
 	status, before := &host.Status, host.Status.DeepCopy()
 	used, claims := w.ledger.Usage(host.Name)
-	status.Workspaces = int32(claims)
-	kind := corev1.EventTypeWarning
-	if state.trouble != nil {
-		reason := "Unreachable"
-		if state.connection != nil {
-			reason = "CheckFailed"
-		}
-		status.Conditions.Set(host.Generation, api.Ready, metav1.ConditionFalse, reason, state.trouble.Error())
-	} else {
-		kind = corev1.EventTypeNormal
-		status.Conditions.Set(host.Generation, api.Ready, metav1.ConditionTrue, "Connected", "")
+	status.Workspaces, status.Cordoned = int32(claims), isCordoned(host)
+	if state.measured() {
+		status.KeptDisks = new(int32(len(w.keptDisksOf(state))))
+	}
+	ready := readinessOf(host, state)
+	status.Conditions.Set(host.Generation, api.Ready, ready.Status, ready.Reason, ready.Message)
+	if state.trouble == nil {
 		status.Arch, status.KVM = string(state.inventory.Arch), state.inventory.KVM
 		status.Images, status.WarmTemplates = state.inventory.Images, state.inventory.Templates
 		status.Capacity, status.Free = resourcesOf(state.capacity), resourcesOf(state.capacity.Minus(used))
@@ -179,7 +197,11 @@ func (w hostWatcher) report(ctx context.Context, host *api.Host, state *hostStat
 	if err := w.client.Status().Update(ctx, host); err != nil {
 		return err
 	}
-	if ready := status.Conditions.Get(api.Ready); ready.Status != before.Conditions.Get(api.Ready).Status {
+	if ready.Reason != before.Conditions.Get(api.Ready).Reason {
+		kind := corev1.EventTypeWarning
+		if ready.Status == metav1.ConditionTrue {
+			kind = corev1.EventTypeNormal
+		}
 		w.recorder.Eventf(host, nil, kind, ready.Reason, "Connect", "%.250s", ready.Message)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"maps"
 	"sync"
 
@@ -65,8 +66,23 @@ func (t *hostTable) remove(name string) {
 	}
 }
 
+// remeasure is for a change that the next decision depends on.
+func (f *fleet) remeasure(ctx context.Context, host *api.Host, driver Driver) error {
+	inventory, err := driver.Inventory(ctx)
+	if err == nil {
+		f.hosts.edit(host.Name, func(state *hostState) { state.measure(host, inventory, f.ledger) })
+	}
+	return err
+}
+
+// measured reports that the host has answered since the controller started.
+func (s *hostState) measured() bool { return s.holds != nil }
+
 // measure works out what claims may have of a host: its limits, less what others use.
 func (s *hostState) measure(host *api.Host, inventory *hypervisor.Inventory, ledger *placement.Ledger) {
+	if inventory.Began.Before(s.inventory.Began) { // it would bring back what was deleted meanwhile
+		inventory = &s.inventory
+	}
 	const forTheHost, diskStep = 1 << 30, 256 << 20
 	measured := placement.Amount{CPUs: int64(inventory.CPUs), Memory: int64(inventory.Memory)&^(1<<20-1) - forTheHost, Disk: int64(inventory.FreeDisk)}
 	var others placement.Amount

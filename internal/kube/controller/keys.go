@@ -91,5 +91,5 @@ func (r doorkeeper) setKeys(ctx context.Context, found *hypervisor.Inspection, k
 	if err == nil {
 		r.Status.KeysRevision = revision
 	}
-	return refuse("KeysFailed", err)
+	return refuse(ctx, "KeysFailed", err)
 }

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 
+	"github.com/virtspace/virtspace/internal/kube/advice"
 	"github.com/virtspace/virtspace/internal/kube/api"
 	"github.com/virtspace/virtspace/internal/kube/hypervisor"
 	"github.com/virtspace/virtspace/internal/libvirt"
@@ -25,10 +27,12 @@ func (r *round) converge(ctx context.Context) (wait time.Duration, err error) {
 	if err != nil {
 		return 0, err
 	}
+	r.settleRebuild(found)
 	// An interrupted Up leaves a VM that only another Up can finish.
-	made := r.Status.Domain != ""
-	if found == nil && made {
-		return 0, refusal{"VMMissing", fmt.Errorf("the domain %s is no longer on host %s, and is not made again: define it again, or delete this Workspace", r.domain, r.Status.Host)}
+	made, rebuilds := r.Status.Domain != "", r.rebuildDue()
+	if found == nil && made && !rebuilds {
+		return 0, refusal{"VMMissing", fmt.Errorf("the domain %s is no longer on host %s, and is not made again unasked: ask an administrator of the Host to bring it back, or %s",
+			r.domain, r.Status.Host, r.howToRebuild())}
 	}
 	keysBefore := r.Status.KeysRevision
 	login, keys, keyTrouble, err := r.door().admit(ctx, found)
@@ -39,7 +43,12 @@ func (r *round) converge(ctx context.Context) (wait time.Duration, err error) {
 		return 0, err
 	}
 	acted := false
-	if login != nil {
+	switch {
+	case login == nil:
+	case rebuilds:
+		err = r.rebuild(ctx, found, keys)
+		acted = err == nil
+	default:
 		acted, err = r.apply(ctx, found, keys)
 	}
 	refused, isRefusal := asRefusal(err)
@@ -49,16 +58,16 @@ func (r *round) converge(ctx context.Context) (wait time.Duration, err error) {
 	if !acted { // Up writes the keys too
 		refused = cmp.Or(keyTrouble, refused)
 	}
-	if refused != nil && !made {
+	if acted || rebuilds { // a rebuild that failed may have got halfway
+		if found, err = r.inspect(ctx); err != nil || acted && found == nil {
+			return soon, err
+		}
+	}
+	if refused != nil && (!made || rebuilds && (!isWhole(found) || refused.reason == reasonStopFailed)) {
 		r.Status.Conditions.Set(r.Generation, api.Applied, metav1.ConditionFalse, refused.reason, refused.Error())
 		return 0, *refused
 	}
 	// Whatever was refused, a VM still runs, stops and starts as it is.
-	if acted {
-		if found, err = r.inspect(ctx); err != nil || found == nil {
-			return soon, err
-		}
-	}
 	if found, err = r.settlePower(ctx, found, refused); err != nil || found == nil {
 		return soon, err
 	}
@@ -100,16 +109,16 @@ func (r *round) inspect(ctx context.Context) (found *hypervisor.Inspection, err 
 		found, err = conn.Inspect(ctx, r.projectOf(r.Namespace), r.Name)
 		return err
 	})
-	return found, refuse("InspectFailed", err)
+	return found, refuse(ctx, "InspectFailed", err)
 }
 
 func (r *round) change(ctx context.Context, reason string, work func(context.Context, Driver, workspace.Project) error) error {
 	conn := r.state.connection
-	return refuse(reason, conn.use(ctx, conn.changes, func(ctx context.Context) error { return work(ctx, conn, r.projectOf(r.Namespace)) }))
+	return refuse(ctx, reason, conn.use(ctx, conn.changes, func(ctx context.Context) error { return work(ctx, conn, r.projectOf(r.Namespace)) }))
 }
 
-// refuse gives a reason to an error that is not about reaching the host.
-func refuse(reason string, err error) error {
+// refuse gives a reason to an error that is not about reaching the host, and words it for the claim's user.
+func refuse(ctx context.Context, reason string, err error) error {
 	if err == nil || errors.Is(err, errHostBusy) || errors.Is(err, workspace.ErrDisconnected) {
 		return err
 	}
@@ -119,7 +128,10 @@ func refuse(reason string, err error) error {
 	if refused, ok := asRefusal(err); ok {
 		return *refused
 	}
-	return refusal{reason, err}
+	if ctx.Err() == nil && !errors.Is(err, workspace.ErrStillRunning) { // the administrator can use the commands that it names
+		ctrl.LoggerFrom(ctx).Info(err.Error(), "reason", reason)
+	}
+	return refusal{reason, advice.Reworded(err, advice.AskAdministrator)}
 }
 
 func (r *round) timeout(ctx context.Context) time.Duration {
@@ -128,6 +140,8 @@ func (r *round) timeout(ctx context.Context) time.Duration {
 	}
 	return 10 * time.Minute
 }
+
+const ifGuestFails = advice.Restart + "; " + advice.Rebuild + "; anything else takes an administrator of the Host"
 
 // judge turns what the host and the agent say into the claim's phase.
 func (r *round) judge(found *hypervisor.Inspection, timeout time.Duration) (wait time.Duration) {
@@ -152,15 +166,15 @@ func (r *round) judge(found *hypervisor.Inspection, timeout time.Duration) (wait
 		}
 		r.Report(api.PhaseReady, "AgentReady", "the agent is ready")
 	case found.Failure != nil:
-		r.Report(api.PhaseFailed, "GuestFailed", found.Failure.Error())
+		r.Report(api.PhaseFailed, "GuestFailed", advice.Reword(found.Failure.Error(), ifGuestFails))
 	case since != nil && time.Since(since.Time) > timeout:
 		r.Status.StartingSince = since
-		r.Report(api.PhaseFailed, "TimedOut", strings.TrimSpace(fmt.Sprintf("not ready after %s, at stage %s\n%s", timeout, stage, found.Silence)))
+		r.Report(api.PhaseFailed, "TimedOut", advice.Reword(fmt.Sprintf("not ready after %s, at stage %s\n%s", timeout, stage, found.Silence), ifGuestFails))
 	default:
 		if r.Status.StartingSince = since; since == nil {
 			r.Status.StartingSince = new(metav1.Now())
 		}
-		r.Report(api.PhaseStarting, "Starting", "stage "+stage)
+		r.Report(api.PhaseStarting, "Starting", advice.Reword("stage "+stage, ""))
 		return soon
 	}
 	return r.Resync

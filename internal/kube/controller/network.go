@@ -25,7 +25,7 @@ func (r *round) followNetwork(ctx context.Context, found *hypervisor.Inspection)
 		return nil
 	}
 	var running []string
-	err := r.change(ctx, "ApplyFailed", func(ctx context.Context, driver Driver, project workspace.Project) (err error) {
+	err := r.change(ctx, reasonApplyFailed, func(ctx context.Context, driver Driver, project workspace.Project) (err error) {
 		running, err = driver.SetNetworkMode(ctx, project, r.networkMode())
 		return err
 	})

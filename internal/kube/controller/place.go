@@ -63,6 +63,7 @@ func (r *round) book(ctx context.Context, wish *wish) (placement.Booking, error)
 	}
 	source := cmp.Or(wish.machine.Image, wish.machine.DiscoveryISO).String()
 	title, home := layout.TemplateTitle(source, wish.machine), ""
+	listedOn := r.hostsWithDisksOf(ctx, r.Workspace)
 	candidates := make([]placement.Candidate, len(hosts.Items))
 	for i := range hosts.Items {
 		host, state := &hosts.Items[i], r.hosts.get(hosts.Items[i].Name)
@@ -70,7 +71,7 @@ func (r *round) book(ctx context.Context, wish *wish) (placement.Booking, error)
 			return placement.Booking{}, errHostBusy
 		}
 		taken, holds := state.holds[r.domain]
-		if holds {
+		if holds || !state.measured() && slices.Contains(listedOn, host.Name) {
 			home = host.Name
 		}
 		candidates[i] = placement.Candidate{
@@ -86,7 +87,7 @@ func (r *round) book(ctx context.Context, wish *wish) (placement.Booking, error)
 	}
 	booking, err := r.ledger.Place(r.domain, bookingOf(r.Workspace, needsOf(wish.machine)), candidates)
 	if err != nil {
-		return booking, refusal{"NoRoom", err}
+		return booking, refusal{"NoRoom", fmt.Errorf("%w: it waits until one can; ask for less, or ask an administrator", err)}
 	}
 	return booking, nil
 }
@@ -95,7 +96,7 @@ func unfit(host *api.Host, state *hostState, machine *spec.Workspace, selectors 
 	switch {
 	case slices.ContainsFunc(selectors, func(s labels.Selector) bool { return !s.Matches(labels.Set(host.Labels)) }):
 		return "not selected"
-	case host.Spec.Cordoned || !host.DeletionTimestamp.IsZero():
+	case isCordoned(host):
 		return "cordoned"
 	case state.trouble != nil:
 		return "not Ready"

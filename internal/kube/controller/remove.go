@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/virtspace/virtspace/internal/kube/api"
-	"github.com/virtspace/virtspace/internal/kube/hypervisor"
 	"github.com/virtspace/virtspace/workspace"
 )
 
@@ -30,9 +29,7 @@ func (r *round) takeDown(ctx context.Context) error {
 	} else if err := r.door().keepLogin(ctx); err != nil {
 		return err
 	}
-	var inventory *hypervisor.Inventory
-	err := r.shutDown(ctx, api.PhaseDeleting, "DeleteFailed", func(ctx context.Context, driver Driver, project workspace.Project, force bool) (err error) {
-		confirmed := func(*workspace.Plan) error { return nil }
+	return r.shutDown(ctx, api.PhaseDeleting, "DeleteFailed", func(ctx context.Context, driver Driver, project workspace.Project, force bool) error {
 		options := workspace.DownOptions{Names: []string{r.Name}, Review: confirmed, StopTimeout: stopSlice, Force: force}
 		if wish, err := r.wish(ctx, api.HostNetwork{}); err == nil {
 			options.Manifest = wish.manifest // its disks may be kept since a moment ago
@@ -41,11 +38,8 @@ func (r *round) takeDown(ctx context.Context) error {
 			return err
 		}
 		// The next claim of this name goes to this host only if disks stay.
-		inventory, err = driver.Inventory(ctx)
-		return err
+		return r.remeasure(ctx, r.host, driver)
 	})
-	if err == nil {
-		r.hosts.edit(r.host.Name, func(state *hostState) { state.measure(r.host, inventory, r.ledger) })
-	}
-	return err
 }
+
+func confirmed(*workspace.Plan) error { return nil }

@@ -8,11 +8,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 
 	"github.com/virtspace/virtspace/internal/kube/api"
+	"github.com/virtspace/virtspace/internal/kube/hypervisor"
 )
 
 // These objects are in users' clusters, and their domains on users' hosts, for good.
 func TestObjectsOfV1alpha1(t *testing.T) {
-	text, err := os.ReadFile("testdata/v1alpha1.yaml")
+	for _, file := range []string{"testdata/v1alpha1.yaml", "testdata/v1alpha1-rebuild.yaml"} {
+		t.Run(file, func(t *testing.T) { openObjects(t, file) })
+	}
+	disk := hypervisor.KeptDisk{Workspace: "dev", Name: "data", Pool: "fast", Volume: "vs1.k8s-team-a.dev.0123456789ab.kept-data.qcow2"}
+	if got := keptDiskName("nas", disk); got != "dev-data-73a4eae892" {
+		t.Errorf("the KeptDisk's name is now %s", got)
+	}
+}
+
+func openObjects(t *testing.T, file string) {
+	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,6 +18,8 @@ import (
 // Inspection is what Inspect finds.
 type Inspection struct {
 	ready.Status
+	// ID differs for each machine that is made, and ImageID stands for the content that it was made from.
+	ID, ImageID string
 	// HostKeys are the pinned ones, each "TYPE BASE64".
 	HostKeys []string
 	// Silence is the likely cause, should an agent that has not answered never do so.
@@ -43,7 +45,10 @@ func (h *Host) Inspect(ctx context.Context, project state.Project, name string) 
 	if err != nil {
 		return nil, err
 	}
-	found := &Inspection{Status: status}
+	found := &Inspection{Status: status, ID: m.ID}
+	if base, stored := layout.ParseSharedName(m.Build.Image.Path); stored {
+		found.ImageID = base.Content()
+	}
 	if found.NetworkMode, err = networks.ModeFor(ctx, c.Host, m); err != nil {
 		return nil, err
 	}

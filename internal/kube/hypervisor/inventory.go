@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/layout"
@@ -15,14 +16,20 @@ import (
 
 // Inventory is what a host has to offer, and who uses it.
 type Inventory struct {
-	Arch spec.Arch
-	KVM  bool
-	CPUs uint
+	// Began is when the measuring did.
+	Began time.Time
+	Arch  spec.Arch
+	KVM   bool
+	CPUs  uint
 	// FreeDisk is the space in the settings' pool.
 	Memory, FreeDisk spec.Size
 	// Images and Templates name the bases and ISOs, and the warm templates, as Images does.
 	Images, Templates []string
-	Tenants           []Tenant
+	// ImageIDs has, for each of Images, the contents that go by that name.
+	ImageIDs map[string][]string
+	Tenants  []Tenant
+	// KeptDisks are those of every project and pool.
+	KeptDisks []KeptDisk
 }
 
 // Tenant is a domain, or the disks of a workspace that has none.
@@ -40,7 +47,7 @@ type Tenant struct {
 
 // Inventory measures the host. It makes the settings' pool if there is none, since only a pool tells of free space.
 func (h *Host) Inventory(ctx context.Context) (*Inventory, error) {
-	c := h.Conn
+	c, began := h.Conn, time.Now()
 	s, pool, err := surveyWithPool(ctx, c)
 	if err != nil {
 		return nil, err
@@ -52,7 +59,8 @@ func (h *Host) Inventory(ctx context.Context) (*Inventory, error) {
 		return nil, err
 	}
 	inventory := &Inventory{Arch: layout.ArchOf(caps.Arch), KVM: caps.NoKVM == "", CPUs: cpus, Memory: spec.Size(memory), FreeDisk: spec.Size(pool.Available)}
-	for _, stored := range state.ContentsOf(pool) {
+	inventory.Began, inventory.ImageIDs = began, map[string][]string{}
+	for id, stored := range state.ContentsOf(pool) {
 		if !stored.Complete() {
 			continue
 		}
@@ -64,11 +72,17 @@ func (h *Host) Inventory(ctx context.Context) (*Inventory, error) {
 			inventory.Templates = append(inventory.Templates, described.Sources...)
 		} else {
 			inventory.Images = append(inventory.Images, described.Sources...)
+			for _, source := range described.Sources {
+				inventory.ImageIDs[source] = append(inventory.ImageIDs[source], id)
+			}
 		}
 	}
 	slices.Sort(inventory.Images)
 	slices.Sort(inventory.Templates)
 	inventory.Images, inventory.Templates = slices.Compact(inventory.Images), slices.Compact(inventory.Templates)
+	if inventory.KeptDisks, err = keptDisks(ctx, c.Host, s); err != nil {
+		return nil, err
+	}
 	inventory.Tenants, err = tenants(ctx, c.Host, s, pool.Name)
 	return inventory, err
 }

@@ -67,7 +67,7 @@ func (c *central) client(own *corev1.Secret) (client.Client, error) {
 // withIdentity takes only a token or certificate from a tenant's kubeconfig,
 // which could otherwise make the link run a program, read a file or call any address.
 func withIdentity(base *rest.Config, kubeconfig []byte) (*rest.Config, error) {
-	errNone := errors.New("its key kubeconfig has no user with a token or an embedded certificate: write one with `virtspace-controller kubeconfig`")
+	errNone := errors.New("its key kubeconfig has no user with a token or an embedded certificate: ask an administrator of the central cluster for credentials")
 	parsed, err := clientcmd.Load(kubeconfig)
 	if err != nil || parsed.Contexts[parsed.CurrentContext] == nil {
 		return nil, errNone

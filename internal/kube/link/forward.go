@@ -213,7 +213,7 @@ func (r *round) follow(ctx context.Context, twin *api.Workspace) (wait time.Dura
 		r.Report(api.PhaseStarting, "Starting", "waiting for the central cluster's connection Secret")
 	}
 	r.Status.Conditions.Restamp(r.Generation)
-	if phase := r.Status.Phase; phase == api.PhaseStarting || phase == api.PhaseStopping || phase == api.PhaseDeleting {
+	if phase := r.Status.Phase; phase == api.PhaseStarting || phase == api.PhaseStopping || phase == api.PhaseRebuilding || phase == api.PhaseDeleting {
 		return soon, nil
 	}
 	return r.Resync, nil

@@ -126,27 +126,3 @@ func (s *site) isolate(t *testing.T) {
 	harness.Equal(t, "the file", b.login(t, s.connection(t, s.await(t, "blue/web-0", "AgentReady")), "cat file"), "kept")
 	network().Lacks(t, "<forward")
 }
-
-func (s *site) keptDisk(t *testing.T) {
-	b := s.hosts["b"]
-	s.spareTemplate(t, "data", "")
-	s.claimSpare(t, "")
-	s.awaitApplied(t, "blue/spare", "Applied")
-	spare := s.await(t, "blue/spare", "AgentReady")
-	b.login(t, s.connection(t, spare), ignorePowerButton)
-	s.delete(t, "blue/spare")
-	s.overdue(t, "blue/spare")
-	says(t, s.await(t, "blue/spare", "DeleteFailed"), api.Ready, "spec.forceStop")
-	s.replaceSecret(t, s.kube, spare)
-	s.claimSpare(t, "forceStop: true")
-	s.awaitGone(t, "blue/spare", new(api.Workspace))
-
-	s.spareTemplate(t, "renamed", "")
-	s.claimSpare(t, "")
-	says(t, s.await(t, "blue/spare", "ApplyFailed"), api.Ready, "spare/data")
-	s.delete(t, "blue/spare")
-	s.awaitGone(t, "blue/spare", new(api.Workspace))
-	b.run(t, harness.Binary(), "--connect=qemu:///system", "--project=k8s-blue", "disk", "rm", "spare/data", "--yes").OK(t)
-	s.stopController(t)
-	s.startController()
-}

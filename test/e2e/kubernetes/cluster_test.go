@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,6 +28,27 @@ type site struct {
 	controller *os.Process
 	// guest has the keys that all templates share.
 	guest string
+	// imageKeys are a template's for the image tiny, newer or missing.
+	imageKeys func(name string) string
+}
+
+const small = "cpus: 1, memory: 192MiB, disk: 256MiB"
+
+func serveImages(t *testing.T) (keysOf func(name string) string) {
+	tiny := harness.Read(t, harness.Guest(t, "tiny"))
+	contents := map[string]string{"/tiny.qcow2": tiny, "/newer.qcow2": tiny + strings.Repeat("\x00", 512)}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if content, found := contents[r.URL.Path]; found {
+			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+		} else {
+			http.NotFound(w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return func(name string) string {
+		file := "/" + name + ".qcow2"
+		return fmt.Sprintf("image: %q, sha256: '%x'", server.URL+file, sha256.Sum256([]byte(contents[file])))
+	}
 }
 
 const metricsAddress, healthAddress = "127.0.0.1:18080", "127.0.0.1:18081"
@@ -51,10 +73,8 @@ func TestCluster(t *testing.T) {
 	harness.RequireLab(t)
 	s := &site{kube: newKube(t, []string{"red", "blue"}), top: t, image: unpackImage(t), hosts: map[string]*host{"a": newHost(t, "a", 0), "b": newHost(t, "b", 4)}}
 	s.startController()
-	guest := harness.Guest(t, "tiny")
-	images := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, guest) }))
-	defer images.Close()
-	s.guest = fmt.Sprintf("image: %q, sha256: '%x', cpus: 1, memory: 192MiB, disk: 256MiB", images.URL+"/tiny.qcow2", sha256.Sum256([]byte(harness.Read(t, guest))))
+	s.imageKeys = serveImages(t)
+	s.guest = s.imageKeys("tiny") + ", " + small
 	template := fmt.Sprintf(`published: true, limits: {memory: 256Mi, cpus: 9}, allowedEnv: [GREETING],
   workspace: {%s, warm: true, agent: {startup_script: 'test "$GREETING" != fail || { echo no such luck; exit 3; }'}}`, s.guest)
 	s.apply(t, "WorkspaceTemplate", "tiny", template).OK(t)
@@ -76,9 +96,13 @@ func TestCluster(t *testing.T) {
 		{"a claim changes in place", s.change},
 		{"keys are revoked whatever else is wrong", s.revoke},
 		{"a network is isolated once its guests have stopped", s.isolate},
-		{"a kept disk is neither cut off nor left behind", s.keptDisk},
+		{"a claim is rebuilt once, with its kept disk and its Secret", s.rebuild},
+		{"a kept disk is listed, and goes only when asked", s.keptDisk},
 		{"another cluster claims through the link", s.link},
+		{"kept disks outlive their namespace", s.orphanedDisks},
+		{"a host stays for its claims and disks", s.deleteHosts},
 		{"deletion leaves nothing", s.cleanUp},
+		{"no event advises a command", s.advisesNoCommand},
 	} {
 		if !t.Run(step.name, step.run) {
 			return
@@ -127,6 +151,7 @@ func (s *site) spreadAndKill(t *testing.T) {
 	harness.Equal(t, "b's domains", s.hosts["b"].domains(t), "k8s-blue.web-0 "+onB.Status.Domain)
 	s.hosts["b"].run(t, "virsh", "net-list", "--name").OK(t, "virtspace-k8s-blue", "virtspace-k8s-red")
 	harness.Equal(t, "the login", s.hosts[zero.Status.Host].login(t, s.connection(t, zero), `echo "$(hostname) $GREETING"`), "web-0 it's $(me)")
+	s.loginByTheManual(t, onA)
 	s.kubectl(t, "events", "--namespace=red", "--for=workspace/web-0").OK(t, "AgentReady")
 
 	harness.Eventually(t, "the hosts list their warm template", func() bool {
@@ -150,7 +175,9 @@ func (s *site) cutOff(t *testing.T) {
 	harness.Equal(t, "the phase", s.await(t, "blue/web-0", "HostUnreachable").Status.Phase, api.PhaseUnknown)
 	s.delete(t, leaving)
 	s.await(t, leaving, "HostUnreachable")
-	says(t, s.await(t, "blue/broken", "GuestFailed"), api.Ready, "no such luck")
+	broken := s.await(t, "blue/broken", "GuestFailed")
+	says(t, broken, api.Ready, "no such luck")
+	says(t, broken, api.Ready, "log in with the connection Secret")
 	harness.Equal(t, "a's domains", a.domains(t), "k8s-blue.broken "+onA)
 	harness.Equal(t, "b's domains", b.domains(t), onB)
 
@@ -162,7 +189,13 @@ func (s *site) cutOff(t *testing.T) {
 
 	// What is removed behind the controller's back is not made anew, empty.
 	a.sh(t, "virsh destroy k8s-blue.broken; virsh undefine k8s-blue.broken")
-	s.await(t, "blue/broken", "VMMissing")
+	says(t, s.await(t, "blue/broken", "VMMissing"), api.Ready, "set spec.rebuild to 1")
+	lost := a.machineID(t, "k8s-blue.broken")
+	s.claim(t, "blue/broken", "rebuild: 1")
+	s.awaitRebuilt(t, "blue/broken", 1)
+	if a.machineID(t, "k8s-blue.broken") == lost {
+		t.Error("the rebuild has kept the old root disk")
+	}
 	s.delete(t, "blue/broken")
 }
 
@@ -188,13 +221,8 @@ func (s *site) change(t *testing.T) {
 }
 
 func (s *site) cleanUp(t *testing.T) {
-	s.kubectl(t, "delete", "host", "b", "--wait=false").OK(t)
-	s.claim(t, "blue/late", "hostSelector: {matchLabels: {name: b}}")
-	says(t, s.await(t, "blue/late", "NoRoom"), api.Ready, "cordoned (1)")
-	s.kubectl(t, "delete", "workspaces", "--all-namespaces", "--all", "--timeout=2m").OK(t)
-	s.awaitGone(t, "b", new(api.Host))
 	s.awaitGone(t, "blue/web-0-connection", new(corev1.Secret))
 	for _, h := range s.hosts {
-		h.run(t, "sh", "-c", "virsh list --all --name; virsh net-list --all --name; ls "+harness.PoolDir).OK(t, "base").Lacks(t, "k8s-red", "k8s-blue.", "virtspace-k8s")
+		h.run(t, "sh", "-c", "virsh list --all --name; virsh net-list --all --name; ls "+harness.PoolDir).OK(t, "base").Lacks(t, "k8s-red.web", "k8s-blue.", "virtspace-k8s")
 	}
 }

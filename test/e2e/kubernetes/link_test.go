@@ -80,6 +80,9 @@ func (s *site) link(t *testing.T) {
 	harness.Equal(t, "the domain", app.Status.Domain, "k8s-blue.app")
 	harness.Equal(t, "the login", s.hosts[app.Status.Host].login(t, apps.connection(t, app), "hostname"), "app")
 	s.replaceSecret(t, apps, app)
+	s.hosts[app.Status.Host].login(t, apps.connection(t, app), "touch on-root")
+	apps.claim(t, "shop/app", "ttl: 1h, rebuild: 1")
+	s.hosts[app.Status.Host].login(t, apps.connection(t, apps.awaitRebuilt(t, "shop/app", 1)), "test ! -e on-root")
 	if other := s.await(t, "blue/web-0", "AgentReady"); !other.DeletionTimestamp.IsZero() || !other.Spec.ShouldRun() {
 		t.Error("the link touched another's claim")
 	}

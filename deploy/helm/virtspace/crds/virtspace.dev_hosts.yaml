@@ -20,7 +20,7 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
-    - jsonPath: .spec.cordoned
+    - jsonPath: .status.cordoned
       name: Cordoned
       type: boolean
     - jsonPath: .status.workspaces
@@ -34,6 +34,12 @@ spec:
       type: string
     - jsonPath: .status.free.disk
       name: Free disk
+      type: string
+    - jsonPath: .status.keptDisks
+      name: Kept disks
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
       type: string
     - jsonPath: .spec.uri
       name: URI
@@ -67,6 +73,10 @@ spec:
           spec:
             description: HostSpec says how to reach a host, and what to use of it.
             properties:
+              abandonKeptDisks:
+                description: Lets the Host be deleted although it has kept disks.
+                  They stay on the host, and are no longer listed.
+                type: boolean
               cordoned:
                 description: Keeps new workspaces off the host. Those that it has
                   stay.
@@ -221,6 +231,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              cordoned:
+                description: 'Whether it takes no new workspaces: it is cordoned,
+                  or being deleted.'
+                type: boolean
               free:
                 description: What no workspace holds.
                 properties:
@@ -245,6 +259,11 @@ spec:
                 items:
                   type: string
                 type: array
+              keptDisks:
+                description: How many of this cluster's kept disks it has, in use
+                  or not. It is absent until they have been counted.
+                format: int32
+                type: integer
               kvm:
                 description: Whether guests run with KVM, and not under emulation.
                 type: boolean

@@ -34,6 +34,9 @@ spec:
     - jsonPath: .status.address
       name: Address
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Applied")].reason
+      name: Changes
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -69,8 +72,8 @@ spec:
             properties:
               forceStop:
                 description: Cuts the power of a guest that has not shut down after
-                  two minutes, when it is stopped or deleted. It may lose what it
-                  has not written.
+                  two minutes, when it is stopped, rebuilt or deleted. It may lose
+                  what it has not written.
                 type: boolean
               hostSelector:
                 description: The hosts that it may be placed on. Once placed, it stays.
@@ -142,6 +145,13 @@ spec:
                     pattern: ^[0-9]{1,6}(\.[0-9]{1,3})?[MGT]i?$
                     type: string
                 type: object
+              rebuild:
+                description: |-
+                  A number above status.rebuilt replaces the VM, once, with a new one from the template as it is now.
+                  That destroys the root disk and the data disks that are not kept. The kept disks and the Secret stay.
+                format: int64
+                minimum: 0
+                type: integer
               running:
                 default: true
                 description: False shuts the VM down. It keeps its disks, and its
@@ -262,7 +272,7 @@ spec:
                 x-kubernetes-list-type: map
               domain:
                 description: The libvirt domain, once it is made. One that vanishes
-                  after that is not made again.
+                  after that is made again only by a rebuild.
                 type: string
               expiresAt:
                 format: date-time
@@ -275,7 +285,8 @@ spec:
                 description: Stands for the keys that the VM was last given.
                 type: string
               pendingRebuild:
-                description: The fields whose change only a new VM would take.
+                description: The fields whose change only a new VM would take. Raising
+                  spec.rebuild makes one.
                 items:
                   type: string
                 type: array
@@ -288,6 +299,24 @@ spec:
               phase:
                 description: Phase sums up a Workspace's conditions.
                 type: string
+              rebuilding:
+                description: The rebuild that has begun, and not ended.
+                properties:
+                  replaces:
+                    description: The id of the one VM that it may destroy. It is empty
+                      if the VM was missing.
+                    type: string
+                  request:
+                    description: The spec.rebuild that it is to meet.
+                    format: int64
+                    type: integer
+                required:
+                - request
+                type: object
+              rebuilt:
+                description: The highest spec.rebuild that has been met.
+                format: int64
+                type: integer
               reserved:
                 description: What is set aside for it on the host.
                 properties:

@@ -21,6 +21,7 @@ rules:
   # It lists there the Secrets that links may read, which takes all the rights of that role.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [virtspace-link-claims], verbs: [get, update]}
   - {apiGroups: [virtspace.dev], resources: [workspaces], verbs: [get, create, update]}
+  - {apiGroups: [virtspace.dev], resources: [keptdisks], verbs: [create]}
   {{- end }}
 {{- range .Values.namespaces }}
 ---

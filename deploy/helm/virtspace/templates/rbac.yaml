@@ -26,7 +26,10 @@ rules:
   # It lists the published templates there. Kubernetes lets it grant nothing that it lacks itself.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [virtspace-link-templates], verbs: [get, update]}
   - {apiGroups: [virtspace.dev], resources: [hosts], verbs: [list, watch, patch]}
-  - {apiGroups: [virtspace.dev], resources: [hosts/status], verbs: [update]}
+  - {apiGroups: [virtspace.dev], resources: [hosts/status, keptdisks/status], verbs: [update]}
+  - {apiGroups: [virtspace.dev], resources: [keptdisks], verbs: [list, watch, update, delete]}
+  # A host knows a kept disk's namespace only by a name that may be shortened.
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -48,6 +51,8 @@ rules:
   {{- if ne .Values.mode "link" }}
   # The Hosts' credentials.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  # The kept disks of namespaces that are gone, or not served.
+  - {apiGroups: [virtspace.dev], resources: [keptdisks], verbs: [create]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
