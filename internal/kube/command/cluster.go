@@ -73,7 +73,7 @@ func (c *cluster) run(ctx context.Context, setUp func(context.Context, ctrl.Mana
 	}
 	err = setUp(ctx, manager)
 	if meta.IsNoMatchError(err) {
-		return fmt.Errorf("the cluster does not serve %s: install the Helm chart, or `kubectl apply` its crds folder", api.GroupVersion)
+		return fmt.Errorf("the cluster does not serve all the kinds of %s: install the Helm chart, or `kubectl apply` its crds folder", api.GroupVersion)
 	}
 	if err := cmp.Or(err, manager.AddHealthzCheck("ping", healthz.Ping), manager.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err

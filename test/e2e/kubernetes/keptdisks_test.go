@@ -14,7 +14,7 @@ import (
 	"github.com/virtspace/virtspace/test/harness"
 )
 
-const deleteDisk = `--patch={"spec": {"delete": true}}`
+const wishToDelete = `--patch={"spec": {"delete": true}}`
 
 // awaitDisk takes NAMESPACE/WORKSPACE, of which there must be just one KeptDisk.
 func (k *kube) awaitDisk(t *testing.T, name string, phase api.DiskPhase) (found *api.KeptDisk) {
@@ -31,6 +31,13 @@ func (k *kube) awaitDisk(t *testing.T, name string, phase api.DiskPhase) (found 
 		return matches == 1 && found.Status.Phase == phase
 	})
 	return found
+}
+
+func (k *kube) deleteDisk(t *testing.T, name string) {
+	t.Helper()
+	disk := k.awaitDisk(t, name, api.DiskUnused)
+	k.kubectl(t, "--namespace", disk.Namespace, "patch", "keptdisk", disk.Name, "--type=merge", wishToDelete).OK(t)
+	k.awaitGone(t, disk.Namespace+"/"+disk.Name, new(api.KeptDisk))
 }
 
 // editor runs kubectl as one who has the chart's rights for `edit`, in one namespace only.
@@ -58,11 +65,11 @@ func (s *site) keptDisk(t *testing.T) {
 	b, asBlue, asRed := s.hosts["b"], s.editor(t, "blue"), s.editor(t, "red")
 	disk := s.awaitDisk(t, "blue/spare", api.DiskInUse)
 	asBlue("get", "keptdisks").OK(t, "spare", "data", "InUse", "16Mi")
-	asBlue("patch", "keptdisk", disk.Name, "--type=merge", deleteDisk).Fails(t, "in use")
+	asBlue("patch", "keptdisk", disk.Name, "--type=merge", wishToDelete).Fails(t, "in use")
 	// A wish that gets past the API server, by an outdated status, must not wait for the claim to go.
 	harness.Eventually(t, "the wish is stored", func() bool {
 		s.kubectl(t, "--namespace=blue", "patch", "keptdisk", disk.Name, "--subresource=status", "--type=merge", `--patch={"status": {"phase": "Unused"}}`).OK(t)
-		return asBlue("patch", "keptdisk", disk.Name, "--type=merge", deleteDisk).Status == 0
+		return asBlue("patch", "keptdisk", disk.Name, "--type=merge", wishToDelete).Status == 0
 	})
 	harness.Equal(t, "spec.delete", s.awaitDisk(t, "blue/spare", api.DiskInUse).Spec.Delete, false)
 
@@ -79,7 +86,7 @@ func (s *site) keptDisk(t *testing.T) {
 	asBlue("delete", "keptdisk", disk.Name).Fails(t, "patch keptdisk "+disk.Name)
 	asBlue("patch", "keptdisk", disk.Name, "--type=merge", `--patch={"spec": {"project": "k8s-red"}}`).Fails(t, "only spec.delete")
 	asRed("get", "keptdisks").OK(t).Lacks(t, "spare")
-	asRed("--namespace=blue", "patch", "keptdisk", disk.Name, "--type=merge", deleteDisk).Fails(t, "Forbidden")
+	asRed("--namespace=blue", "patch", "keptdisk", disk.Name, "--type=merge", wishToDelete).Fails(t, "Forbidden")
 	stray := fmt.Sprintf("host: b, project: k8s-blue, workspace: spare, disk: %s, delete: true", disk.Spec.Disk)
 	s.apply(t, "KeptDisk", "red/"+disk.Name, stray).OK(t)
 	s.awaitGone(t, "red/"+disk.Name, new(api.KeptDisk))
@@ -92,7 +99,7 @@ func (s *site) keptDisk(t *testing.T) {
 	says(t, refused, api.Ready, "spare/data")
 	says(t, refused, api.Ready, "spec.delete")
 	s.awaitDisk(t, "blue/spare", api.DiskUnused)
-	asBlue("patch", "keptdisk", disk.Name, "--type=merge", deleteDisk).OK(t)
+	asBlue("patch", "keptdisk", disk.Name, "--type=merge", wishToDelete).OK(t)
 	s.awaitGone(t, "blue/"+disk.Name, new(api.KeptDisk))
 	b.keptVolumes(t).Lacks(t, "kept-data")
 
@@ -110,9 +117,7 @@ func (s *site) disksOfFirstRelease(t *testing.T) {
 	manifest := harness.Write(t, filepath.Join(t.TempDir(), "virtspace.yaml"),
 		fmt.Sprintf("workspaces: {aged: {image: %q, %s, disks: [{name: pg, size: 8MiB, keep: true}]}}", harness.Guest(t, "tiny"), small))
 	a.sh(t, `cd "$2"; for verb in "up --no-start" "down --yes"; do "$1" --connect=qemu:///system --project=k8s-blue $verb; done`, release, filepath.Dir(manifest))
-	disk := s.awaitDisk(t, "blue/aged", api.DiskUnused)
-	s.kubectl(t, "--namespace=blue", "patch", "keptdisk", disk.Name, "--type=merge", deleteDisk).OK(t)
-	s.awaitGone(t, "blue/"+disk.Name, new(api.KeptDisk))
+	s.deleteDisk(t, "blue/aged")
 	a.run(t, "ls", harness.PoolDir).OK(t).Lacks(t, "aged")
 }
 
@@ -122,8 +127,8 @@ func (s *site) orphanedDisks(t *testing.T) {
 	a.leaveDisk(t, "laptop", "private")
 	a.leaveDisk(t, "k8s-red", "old")
 	a.leaveDisk(t, "k8s-gone", "lost")
+	a.leaveDisk(t, "k8s-green", "unserved")
 	s.awaitDisk(t, "red/old", api.DiskUnused)
-	lost := s.awaitDisk(t, "virtspace/lost", api.DiskUnused)
 	s.kubectl(t, "get", "keptdisks", "--all-namespaces").OK(t).Lacks(t, "private")
 
 	// This cluster has no namespace controller, which would delete all that is in one.
@@ -131,10 +136,10 @@ func (s *site) orphanedDisks(t *testing.T) {
 	harness.Eventually(t, "red's objects can be deleted", func() bool {
 		return s.Client.DeleteAllOf(t.Context(), new(api.KeptDisk), client.InNamespace("red")) == nil && s.kubectl(t, "--namespace=red", "get", "keptdisks", "--output=name").Stdout == ""
 	})
-	s.kubectl(t, "--namespace=virtspace", "patch", "keptdisk", lost.Name, "--type=merge", deleteDisk).OK(t)
-	s.awaitGone(t, "virtspace/"+lost.Name, new(api.KeptDisk))
+	s.deleteDisk(t, "virtspace/lost")
+	s.deleteDisk(t, "virtspace/unserved")
 	s.awaitDisk(t, "virtspace/old", api.DiskUnused)
-	a.keptVolumes(t).OK(t, "k8s-red.old", "laptop.private").Lacks(t, "lost")
+	a.keptVolumes(t).OK(t, "k8s-red.old", "laptop.private").Lacks(t, "lost", "unserved")
 }
 
 // deleteHosts finds a kept disk on each, and Workspaces too.
@@ -155,7 +160,7 @@ func (s *site) deleteHosts(t *testing.T) {
 			return host.Status.Workspaces == 0 && strings.Contains(host.Status.Conditions.Get(api.Ready).Message, "kept disks (1)")
 		})
 	}
-	s.kubectl(t, "--namespace=blue", "patch", "keptdisk", s.awaitDisk(t, "blue/spare", api.DiskUnused).Name, "--type=merge", deleteDisk).OK(t)
+	s.deleteDisk(t, "blue/spare")
 	s.awaitGone(t, "b", new(api.Host))
 	s.kubectl(t, "patch", "host", "a", "--type=merge", `--patch={"spec": {"abandonKeptDisks": true}}`).OK(t)
 	s.awaitGone(t, "a", new(api.Host))

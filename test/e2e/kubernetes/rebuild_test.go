@@ -49,7 +49,7 @@ func (s *site) rebuild(t *testing.T) {
 	s.await(t, name, "AgentReady")
 	var before, after corev1.Secret
 	harness.Must(t, s.Client.Get(t.Context(), keyOf(name+"-connection"), &before))
-	b.login(t, before.Data, markDisks)
+	b.login(t, before.Data, markDisks+"; "+ignorePowerButton)
 	old := b.machineID(t, domain)
 
 	s.spareOn(t, s.imageKeys("missing"))
@@ -59,7 +59,7 @@ func (s *site) rebuild(t *testing.T) {
 	says(t, s.awaitApplied(t, name, "RebuildFailed"), api.Applied, "404")
 	harness.Equal(t, "the marks without a new image", b.login(t, before.Data, readMarks), "preciouson-root")
 
-	// The old guest still ignores its power button, and has a disk that stays.
+	// The old guest ignores its power button, and has a disk that stays.
 	s.spareOn(t, s.imageKeys("newer"))
 	s.overdue(t, name)
 	says(t, s.await(t, name, "StopFailed"), api.Ready, "spec.forceStop")
