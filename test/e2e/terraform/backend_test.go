@@ -36,6 +36,8 @@ func TestTheBackendChangesAnExportWithoutLosingADisk(t *testing.T) {
 	}
 	harness.Virsh(t, "destroy", "backend.web")
 	p.backend("plan", "--detailed-exitcode").OK(t, "OpenTofu", "> start workspace web")
+	p.backend("down", "--yes").OK(t)
+	p.gone()
 }
 
 func TestTheBackendDestroysNoDiskUnasked(t *testing.T) {
