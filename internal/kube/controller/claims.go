@@ -107,7 +107,7 @@ func (c claimReconciler) Reconcile(ctx context.Context, request ctrl.Request) (c
 	switch {
 	case ctx.Err() != nil:
 		return ctrl.Result{}, ctx.Err()
-	case errors.Is(err, errHostBusy), errors.Is(err, errShuttingDown):
+	case errors.Is(err, errHostBusy), errors.Is(err, errShuttingDown), errors.Is(err, errWithdrawn):
 		wait, err = soon, nil
 	case errors.Is(err, workspace.ErrDisconnected):
 		r.Report(api.PhaseUnknown, reasonHostUnreachable, r.errUnreachable(err).Error())

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,6 +40,13 @@ func heldByDisks(host *api.Host) string {
 		return fmt.Sprintf("it has kept disks (%d): delete those that `kubectl get keptdisks --all-namespaces` lists for it, %s", *kept, orAbandon)
 	}
 	return ""
+}
+
+// isLosingADisk is true until a disk's marks have gone too, for which the connection must last.
+func (w hostWatcher) isLosingADisk(ctx context.Context, host *api.Host) bool {
+	var disks api.KeptDiskList
+	_ = w.client.List(ctx, &disks, client.MatchingFields{disksByHost: host.Name}) // a cache that has started does not fail
+	return !host.Spec.AbandonKeptDisks && slices.ContainsFunc(disks.Items, func(disk api.KeptDisk) bool { return disk.Spec.Delete })
 }
 
 func deletionMessage(host *api.Host) string {

@@ -75,7 +75,7 @@ func (w hostWatcher) tend(ctx context.Context, host *api.Host) (released bool, e
 	if !vacant || !host.Spec.AbandonKeptDisks {
 		err = w.check(ctx, host)
 	}
-	if err != nil || !vacant || heldByDisks(host) != "" {
+	if err != nil || !vacant || heldByDisks(host) != "" || w.isLosingADisk(ctx, host) {
 		return false, err
 	}
 	return true, w.patchFinalizers(ctx, host, controllerutil.RemoveFinalizer)

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/virtspace/virtspace/internal/deadline"
 	"github.com/virtspace/virtspace/internal/kube/api"
 	"github.com/virtspace/virtspace/internal/kube/hypervisor"
 	"github.com/virtspace/virtspace/internal/layout"
@@ -49,7 +52,7 @@ func (r *round) finishRebuild() {
 	r.Status.StartingSince, r.Status.StoppingSince, r.Status.PendingRebuild = nil, nil, nil
 }
 
-// rebuild replaces the VM, or goes on with that. Nothing is destroyed before the new image is on the host.
+// rebuild replaces the VM, or goes on with that. A VM that is whole is not touched before the new image is on the host.
 func (r *round) rebuild(ctx context.Context, found *hypervisor.Inspection, keys []string) error {
 	wish, revision, err := r.wishToApply(ctx, nil, keys)
 	if err != nil {
@@ -62,7 +65,9 @@ func (r *round) rebuild(ctx context.Context, found *hypervisor.Inspection, keys 
 	var unsaved error
 	begin := func() error {
 		r.Status.Rebuilding, r.Status.Revision = &intent, ""
-		if r.Status.Conditions.Get(api.Ready).Reason != reasonStopFailed {
+		// Another try at an image that could not be had must not make a healthy VM's Ready flap.
+		triesAgain := r.Status.Conditions.Get(api.Applied).Reason == reasonRebuildFailed && r.Status.StoppingSince == nil && isWhole(found)
+		if r.Status.Conditions.Get(api.Ready).Reason != reasonStopFailed && !triesAgain {
 			r.Report(api.PhaseRebuilding, "Rebuilding", "the VM is being replaced; its kept disks stay")
 			r.Status.Conditions.Set(r.Generation, api.Applied, metav1.ConditionUnknown, "Rebuilding", "")
 		}
@@ -80,7 +85,12 @@ func (r *round) rebuild(ctx context.Context, found *hypervisor.Inspection, keys 
 		}
 		return begin()
 	}
-	err = r.change(ctx, reasonRebuildFailed, func(ctx context.Context, driver Driver, project workspace.Project) error {
+	wanted, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if isWhole(found) {
+		go r.watchForWithdrawal(wanted, client.ObjectKey{Namespace: r.Namespace, Name: r.Name}, r.Status.Rebuilt, stop)
+	}
+	err = r.change(wanted, reasonRebuildFailed, func(ctx context.Context, driver Driver, project workspace.Project) error {
 		if found == nil { // a domain that was undefined has left its root disk
 			if err := begin(); err != nil {
 				return err
@@ -91,14 +101,28 @@ func (r *round) rebuild(ctx context.Context, found *hypervisor.Inspection, keys 
 		}
 		return driver.Up(ctx, project, wish.manifest, options)
 	})
-	if unsaved != nil {
+	switch {
+	case err != nil && errors.Is(context.Cause(wanted), errWithdrawn):
+		return errWithdrawn
+	case unsaved != nil:
 		return unsaved
-	} else if err != nil {
+	case err != nil:
 		return r.afterShutDown(err, reasonStopFailed)
 	}
 	r.finishRebuild()
 	r.recordApplied(revision, keys)
 	return nil
+}
+
+var errWithdrawn = errors.New("the rebuild is no longer asked for")
+
+// watchForWithdrawal cuts a rebuild short, as during its download. The next round finishes one that has got too far.
+func (f *fleet) watchForWithdrawal(ctx context.Context, key client.ObjectKey, rebuilt int64, stop context.CancelCauseFunc) {
+	for deadline.Sleep(ctx, 200*time.Millisecond) == nil {
+		if now := new(api.Workspace); f.client.Get(ctx, key, now) == nil && now.Spec.Rebuild <= rebuilt {
+			stop(errWithdrawn)
+		}
+	}
 }
 
 // intentToRebuild lets one new VM meet all the requests that came before it.

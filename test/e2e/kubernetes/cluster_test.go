@@ -40,6 +40,8 @@ func serveImages(t *testing.T) (keysOf func(name string) string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if content, found := contents[r.URL.Path]; found {
 			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+		} else if r.URL.Path == "/stalled.qcow2" {
+			<-r.Context().Done()
 		} else {
 			http.NotFound(w, r)
 		}
@@ -188,7 +190,7 @@ func (s *site) cutOff(t *testing.T) {
 	harness.Equal(t, "b's domains", b.domains(t), "k8s-blue.web-0")
 
 	// What is removed behind the controller's back is not made anew, empty.
-	a.sh(t, "virsh destroy k8s-blue.broken; virsh undefine k8s-blue.broken")
+	a.sh(t, "virsh undefine k8s-blue.broken; virsh destroy k8s-blue.broken")
 	says(t, s.await(t, "blue/broken", "VMMissing"), api.Ready, "set spec.rebuild to 1")
 	lost := a.machineID(t, "k8s-blue.broken")
 	s.claim(t, "blue/broken", "rebuild: 1")

@@ -80,6 +80,15 @@ func (k *kube) awaitApplied(t *testing.T, name, reason string) *api.Workspace {
 	})
 }
 
+// awaitTemplate returns once the controller has seen its last change.
+func (k *kube) awaitTemplate(t *testing.T, name string) {
+	t.Helper()
+	harness.Eventually(t, "the template "+name+" is checked", func() bool {
+		template := new(api.WorkspaceTemplate)
+		return k.Client.Get(t.Context(), keyOf(name), template) == nil && template.Status.Conditions.Get(api.Ready).ObservedGeneration == template.Generation
+	})
+}
+
 func (k *kube) awaitThat(t *testing.T, name, what string, holds func(*api.Workspace) bool) (last *api.Workspace) {
 	t.Helper()
 	met := false

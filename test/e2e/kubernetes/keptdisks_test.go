@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/virtspace/virtspace/internal/kube/api"
@@ -68,8 +69,9 @@ func (s *site) keptDisk(t *testing.T) {
 	asBlue("patch", "keptdisk", disk.Name, "--type=merge", wishToDelete).Fails(t, "in use")
 	// A wish that gets past the API server, by an outdated status, must not wait for the claim to go.
 	harness.Eventually(t, "the wish is stored", func() bool {
-		s.kubectl(t, "--namespace=blue", "patch", "keptdisk", disk.Name, "--subresource=status", "--type=merge", `--patch={"status": {"phase": "Unused"}}`).OK(t)
-		return asBlue("patch", "keptdisk", disk.Name, "--type=merge", wishToDelete).Status == 0
+		merge := func(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
+		harness.Must(t, s.Client.Status().Patch(t.Context(), disk, merge(`{"status": {"phase": "Unused"}}`)))
+		return s.Client.Patch(t.Context(), disk, merge(`{"spec": {"delete": true}}`)) == nil
 	})
 	harness.Equal(t, "spec.delete", s.awaitDisk(t, "blue/spare", api.DiskInUse).Spec.Delete, false)
 
@@ -94,6 +96,7 @@ func (s *site) keptDisk(t *testing.T) {
 	b.keptVolumes(t).OK(t, "k8s-blue.spare")
 
 	s.spareTemplate(t, "renamed", "")
+	s.awaitTemplate(t, "spare")
 	s.claimSpare(t, "running: false, rebuild: 7")
 	refused := s.await(t, "blue/spare", "ApplyFailed")
 	says(t, refused, api.Ready, "spare/data")

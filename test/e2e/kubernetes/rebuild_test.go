@@ -52,9 +52,16 @@ func (s *site) rebuild(t *testing.T) {
 	b.login(t, before.Data, markDisks+"; "+ignorePowerButton)
 	old := b.machineID(t, domain)
 
-	s.spareOn(t, s.imageKeys("missing"))
+	s.spareOn(t, s.imageKeys("stalled"))
 	says(t, s.awaitApplied(t, name, "RebuildNeeded"), api.Applied, "image: set spec.rebuild to 1")
 	s.kubectl(t, "--namespace=blue", "get", "workspace", "spare").OK(t, "RebuildNeeded")
+	s.claimSpare(t, "rebuild: 1")
+	s.awaitThat(t, name, "has begun its rebuild", func(w *api.Workspace) bool { return w.Status.Rebuilding != nil })
+	s.claimSpare(t, "")
+	s.awaitThat(t, name, "has given it up", func(w *api.Workspace) bool { return w.Status.Rebuilding == nil && w.Status.Rebuilt == 0 })
+
+	s.spareOn(t, s.imageKeys("missing"))
+	s.awaitTemplate(t, "spare")
 	s.claimSpare(t, "rebuild: 1")
 	says(t, s.awaitApplied(t, name, "RebuildFailed"), api.Applied, "404")
 	harness.Equal(t, "the marks without a new image", b.login(t, before.Data, readMarks), "preciouson-root")
