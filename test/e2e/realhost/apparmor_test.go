@@ -51,9 +51,12 @@ func service(h host) {
 	h.ok(`python3 -c 'import sys, urllib.request as u; print(u.build_opener(u.HTTPCookieProcessor()).open(sys.stdin.read().strip()).read())' <<LINK
 $(sudo cat /run/virtspace/link)
 LINK`, "Workspaces")
-	harness.Eventually(h.t, "the lease has ended", func() bool {
-		return h.ok("virsh list --all --name; virsh net-list --all --name | grep lab || true") == ""
-	})
+	// A login for each look would take the processor from the removal, which takes minutes here as it is.
+	h.ok(`for _ in $(seq 35); do
+			[ -n "$(virsh list --all --name; virsh net-list --all --name | grep lab)" ] || exit 0
+			sleep 10
+		done
+		virsh list --all; virsh net-list --all; sudo journalctl -u virtspace; exit 1`)
 	h.run("sudo systemctl disable --now virtspace; rm virtspace.yaml; sudo journalctl -u virtspace").OK(h.t, "removing workspace lab.dev").Lacks(h.t, "token", "warning", "Failed")
 	h.nothingLeft()
 }

@@ -89,6 +89,7 @@ func TestAnInterruptedApplyKeepsItsState(t *testing.T) {
 }
 
 func TestRestartsRollAndANewMachineRestartsNoOther(t *testing.T) {
+	harness.Long(t, "the engine plans and applies a dozen times")
 	manifest := "network: {egress: internet-only, allow: ['10.200.0.1:443']}\nworkspaces: {web: {image: @tiny@, cpus: 1, memory: 192MiB, count: 1}}"
 	p := newProject(t, "rolling", manifest)
 	edit := func(from, to string) {

@@ -35,6 +35,7 @@ func TestPowerIsPartOfTheState(t *testing.T) {
 }
 
 func TestDisksAndFirmwareOutlastEditsByHand(t *testing.T) {
+	harness.Long(t, "the engine runs six times")
 	manifest := "workspaces: {db: {@small@, firmware: uefi, disks: [{name: a, size: 8MiB}, {name: b, size: 8MiB}]}}"
 	p := newProject(t, "lasting", manifest)
 	p.Dir = filepath.Join(p.Dir, "lasting") // named by its folder, its kept disks have an origin
@@ -66,7 +67,7 @@ func TestDisksAndFirmwareOutlastEditsByHand(t *testing.T) {
 	harness.Equal(t, "the disks", p.disks(), "pg/c 16MiB keep=false [lasting.pg]")
 
 	p.OK("gc", "--yes").Lacks(t, "console.log")
-	export("}]}", "}, {name: a, size: 1MiB}]}").Fails(t, "choose another name")
+	export("renamed_from: a, size: 16MiB}", "size: 16MiB}, {name: a, size: 1MiB}").Fails(t, "choose another name")
 	export(", {name: a, size: 1MiB}", "").OK(t)
 
 	// Its first name is free for another.

@@ -130,6 +130,7 @@ func TestTheSameEditsHaveTheSameOutcomeEveryWay(t *testing.T) {
 		},
 		{name: "one machine fewer", from: "count: 2", to: "count: 1", want: marks{{"store-0", "pg"}: "one 16MiB", {"store-0", "wal"}: "two 4MiB"}, unbroken: "store-0"},
 	}
+	harness.Long(t, "each edit is planned and applied in three ways")
 	harness.ProviderMirror(t, "dmacvicar/libvirt")
 	agreed := map[string]map[string][]string{}
 	for _, way := range []way{throughVirtspace("libvirt"), byHand("tofu"), throughVirtspace("terraform", "--backend", "terraform", "--engine", "terraform")} {
