@@ -125,9 +125,7 @@ func (c changeCommands) downCommand() *cobra.Command {
 	yes, backend := yesFlag(command), backendFlags(command)
 	command.RunE = c.onProject(func(ctx context.Context, client *workspace.Client, project workspace.Project, names []string) error {
 		options.Names, options.Review = names, c.review(ctx, *yes, "Project "+project.Name+" has nothing to remove on this host.")
-		if backend.native() { // an export keeps no disk
-			options.Manifest, options.Review = c.projects.keeping(project, options.Review)
-		}
+		options.Manifest, options.Review = c.projects.keeping(project, options.Review)
 		options.StopTimeout, options.Force = stopping(command, "stop-timeout")
 		if err := backend.on(client).Down(ctx, project, options); err != nil || len(names) > 0 {
 			return err

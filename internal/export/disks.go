@@ -42,9 +42,9 @@ func (e *exporter) dataDisks() (disks []layout.Volume) {
 	return disks
 }
 
-// originOf is what a kept disk is to be marked with. One that was only lent to this folder stays its owner's.
+// originOf is what a disk is to be marked with if it is kept, which may be decided only as it is destroyed. One that was only lent to this folder stays its owner's.
 func (e *exporter) originOf(disk layout.Volume) layout.OriginKey {
-	if !e.bound || !disk.Keep {
+	if !e.bound {
 		return ""
 	}
 	var known layout.OriginKey

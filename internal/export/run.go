@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/virtspace/virtspace/internal/assist"
 	"github.com/virtspace/virtspace/internal/boot"
 	"github.com/virtspace/virtspace/internal/connection"
 	"github.com/virtspace/virtspace/internal/converge"
@@ -231,7 +232,10 @@ func (r *terraformRun) down(ctx context.Context, options converge.DownOptions) e
 			return err
 		}
 	}
-	return r.apply(ctx, planned)
+	if err := r.apply(ctx, planned); err != nil || !memory.OwnPool {
+		return err
+	}
+	return assist.DropPool(ctx, r.Host, memory.Pool.Name) // an earlier destroy may have left it for a kept disk
 }
 
 func (r *terraformRun) errNotInState(what string) error {

@@ -34,7 +34,7 @@ type Root struct {
 	Moves   Moves
 	// Kept names the volumes that no destroy may delete, though their names do not say so.
 	Kept []string
-	// Origins has what each kept disk is to be marked with, if anything, by its path.
+	// Origins has what each data disk is marked with if it is kept, by its path.
 	Origins map[string]layout.OriginKey
 	// Names are the markers of renamed disks, each as POOL/VOLUME.
 	Names []string

@@ -105,7 +105,7 @@ variable "static_addresses" {
 }
 
 variable "dynamic_range" {
-  description = "The addresses that DHCP gives to any other MAC. Without it, only reservations are served."
+  description = "The addresses that DHCP gives to any other MAC. Without it, only reservations are served. libvirt allows as many leases as it has addresses, reserved ones included."
   type        = object({ start = string, end = string })
   default     = null
 }

@@ -41,7 +41,8 @@ func TestTheBackendChangesAnExportWithoutLosingADisk(t *testing.T) {
 }
 
 func TestTheBackendDestroysNoDiskUnasked(t *testing.T) {
-	p := newProject(t, "asking", "workspaces: {db: {@small@}}")
+	const manifest = "pool: own\nworkspaces: {db: {@small@, disks: [{name: a, size: 1MiB}]}}"
+	p := newProject(t, "asking", manifest)
 	p.backend("up").OK(t, "OpenTofu", "+ create workspace db", "db: ready")
 	disks := harness.Virsh(t, "domblklist", "asking.db")
 	p.backend("up", "--replace", "db").Fails(t, "destroys vstf1.asking.db.", "--yes")
@@ -54,7 +55,12 @@ func TestTheBackendDestroysNoDiskUnasked(t *testing.T) {
 	}
 	p.backend("down", "--yes", "--dir", "elsewhere").Fails(t, "not in the state", "--dir")
 	p.backend("down").Fails(t, "- delete workspace db", "--yes")
-	p.backend("down", "--yes").OK(t, "db: removed")
+	p.Write(strings.Replace(manifest, "1MiB", "1MiB, keep: true", 1))
+	p.backend("down", "--yes").OK(t, "db: removed").Lacks(t, "data-a")
+	harness.Equal(t, "the disks that stay", p.disks(), "db/a 1MiB keep=true []")
+	p.OK("disk", "rm", "a", "--yes")
+	p.backend("down").OK(t)
+	harness.Exec(t, "virsh", "pool-list", "--all").OK(t).Lacks(t, "own-asking")
 	p.gone()
 }
 

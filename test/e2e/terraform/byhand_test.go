@@ -82,6 +82,10 @@ func TestDisksAndFirmwareOutlastEditsByHand(t *testing.T) {
 	harness.Equal(t, "the disks that stay", p.disks(), "pg/c 16MiB keep=true []")
 	harness.Exec(t, "qemu-io", "-r", "-c", "read -P 7 0 4k", file).OK(t)
 	p.OK("gc", "--yes")
+	own := p.Dir
+	p.Dir = filepath.Join(t.TempDir(), "lasting")
+	export("", "").Fails(t, "disk pg/c was made from another folder")
+	p.Dir = own
 	p.OK("up", "pg", "--no-start").OK(t, "disks.c: kept -> attached")
 	p.OK("down", "--yes")
 	p.OK("disk", "rm", "c", "--yes")

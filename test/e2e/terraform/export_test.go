@@ -173,9 +173,22 @@ func TestTheModulesWorkByHand(t *testing.T) {
 	harness.Virsh(t, "pool-create-as", "by-hand", "dir", "--target", "/var/lib/libvirt/images/by-hand", "--build")
 	const dir = "examples/terraform"
 	p.WriteFile(dir+"/terraform.tfvars", fmt.Sprintf("pool = %q\nimage = %q\ndomain_type = %q\n", "by-hand", harness.Guest(t, "tiny"), "qemu"))
+	p.WriteFile(dir+"/range_override.tf", "module \"network\" {\n dynamic_range = {start = \"10.77.0.200\", end = \"10.77.0.209\"}\n}\n")
+	p.WriteFile(dir+"/leased.tf", `
+module "leased" {
+  source   = "../../templates/libvirt/workspace"
+  project  = "example"
+  pool     = var.pool
+  network  = module.network.network
+  image    = { path = module.images.paths["example.base.qcow2"] }
+  hardware = { type = "qemu", cpus = 1, memory_mib = 192 }
+  machines = { leased = { user_data = "#cloud-config\n" } }
+}
+output "leased" { value = module.leased.machines["leased"].ip }
+`)
 	p.engine("terraform", dir, "init").OK(t)
 	p.engine("terraform", dir, "plan", "-var", "domain_type=xen").Fails(t, "hardware.type is kvm, or qemu")
-	p.engine("terraform", dir, "apply", "-auto-approve").OK(t, `"web-1" = "10.77.0.11"`)
+	p.engine("terraform", dir, "apply", "-auto-approve").OK(t, `"web-1" = "10.77.0.11"`, `leased = "10.77.0.20`)
 	harness.Eventually(t, "both guests have their addresses", func() bool {
 		leases := harness.Virsh(t, "net-dhcp-leases", "example")
 		return strings.Contains(leases, "10.77.0.10/") && strings.Contains(leases, "10.77.0.11/")

@@ -39,6 +39,7 @@ func TestTheProviderFindsAModularDaemon(t *testing.T) {
 	harness.Must(t, os.Rename(modular, modular+".away"))
 	p.OK("export", "terraform", "infra", "--no-start").OK(t, "cannot be reached")
 	harness.Must(t, os.Rename(modular+".away", modular))
+	p.engine("tofu", "infra", "init").OK(t)
 	p.engine("tofu", "infra", "plan", "-detailed-exitcode").OK(t)
 
 	p.backend("down", "--dir", "infra", "--yes").OK(t)
