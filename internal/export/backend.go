@@ -4,7 +4,6 @@ package export
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/virtspace/virtspace/internal/boot"
 	"github.com/virtspace/virtspace/internal/connection"
@@ -66,9 +65,7 @@ func (b Backend) Up(ctx context.Context, project state.Project, manifest *spec.M
 				progress.Done(ctx, step.Name, cmp.Or(map[plan.Action]string{plan.ActionUpdate: "updated", plan.ActionStop: "stopped"}[step.Action], "created"))
 			}
 		}
-		machines = state.Filter(machines, func(m *state.Machine) bool {
-			return slices.ContainsFunc(planned.restarted, func(before *state.Machine) bool { return before.Name == m.Name })
-		})
+		machines = state.Filter(machines, func(m *state.Machine) bool { return state.Called(planned.restarted, m.Name) != nil })
 	}
 	return bringUp(ctx, b.Conn, machines, options.WaitOptions)
 }

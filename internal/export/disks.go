@@ -77,7 +77,7 @@ func (e *exporter) nameMarkers() (markers []string) {
 	for _, disk := range e.dataDisks() { // the first one of a machine that was renamed without any
 		first := path.Join(disk.Pool.Name, disk.Name.NameMarker(1, e.project, disk.Name.Machine).String())
 		ofItsSet := func(marker string) bool {
-			return path.Ext(marker) != "" && strings.TrimSuffix(marker, path.Ext(marker)) == strings.TrimSuffix(first, path.Ext(first))
+			return strings.TrimSuffix(marker, path.Ext(marker)) == strings.TrimSuffix(first, path.Ext(first))
 		}
 		if disk.Name.StoredAs.Machine != "" && !slices.ContainsFunc(markers, ofItsSet) {
 			markers = append(markers, first)

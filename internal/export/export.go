@@ -130,7 +130,7 @@ func (e *exporter) close() {
 func (e *exporter) requireExported() error { return requireExported(e.Survey, e.project) }
 
 func (e *exporter) layOut(ctx context.Context) (err error) {
-	if e.Scope, e.Found, err = observe.NewProject(e.Conn, e.wish).ForLayout(ctx); err != nil {
+	if e.Scope, e.Found, err = observe.NewProject(e.Conn, e.wish).ForHandover(ctx); err != nil {
 		return err
 	}
 	e.facts = e.Facts(e.Found)
@@ -226,8 +226,8 @@ func (e *exporter) losesADisk(m *state.Machine) bool {
 func (e *exporter) stays(name string) bool { return e.made[name] && !e.Rebuilt[name] }
 
 func (e *exporter) have(name string) *state.Machine {
-	if at := slices.IndexFunc(e.Existing, func(m *state.Machine) bool { return m.Name == name && m.Backend != "" }); at >= 0 {
-		return e.Existing[at]
+	if m := e.Have(name); m != nil && m.Backend != "" {
+		return m
 	}
 	return nil
 }

@@ -50,13 +50,6 @@ func named(machines []*layout.Machine, name string) *layout.Machine {
 	return nil
 }
 
-func (o occasion) have(name string) *state.Machine {
-	if at := slices.IndexFunc(o.existing, func(m *state.Machine) bool { return m.Name == name }); at >= 0 {
-		return o.existing[at]
-	}
-	return nil
-}
-
 // nameOf takes a machine's key in the state.
 func (o occasion) nameOf(key string) string {
 	for _, m := range o.wanted {
@@ -123,7 +116,7 @@ func (r *terraformRun) describe(ctx context.Context, changes []terraform.Change,
 		}
 	}
 	for _, want := range o.wanted {
-		if have := o.have(want.Record.Name); have != nil && (len(want.Deferred) > 0 || want.Spec.Stopped && have.Active()) {
+		if have := state.Called(o.existing, want.Record.Name); have != nil && (len(want.Deferred) > 0 || want.Spec.Stopped && have.Active()) {
 			stepOf(plan.ResourceWorkspace, have.Name)
 		}
 	}
@@ -264,7 +257,7 @@ func (o occasion) fieldOf(machine, volume string) string {
 
 // explain adds what the layout knows of a workspace's step.
 func (p *terraformPlan) explain(step *terraformStep, o occasion) {
-	have, want := o.have(step.Name), named(o.wanted, step.Name)
+	have, want := state.Called(o.existing, step.Name), named(o.wanted, step.Name)
 	if step.Asks = o.handover.Asks[step.Name]; want == nil {
 		step.Action = plan.ActionDelete // also where only volumes are left
 	} else if step.Action != plan.ActionUpdate {

@@ -60,7 +60,7 @@ func (r *terraformRun) roll(ctx context.Context, e *exporter, planned *terraform
 			return err
 		}
 		if err := bringUp(ctx, r.Conn, state.Filter(machines, func(m *state.Machine) bool {
-			return slices.Contains(keys, m.StateKey()) && slices.ContainsFunc(planned.restarted, func(before *state.Machine) bool { return before.Name == m.Name })
+			return slices.Contains(keys, m.StateKey()) && state.Called(planned.restarted, m.Name) != nil
 		}), awaited); err != nil {
 			return err
 		}

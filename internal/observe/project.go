@@ -96,15 +96,22 @@ func (p *Project) ForLayout(ctx context.Context) (*plan.Scope, plan.Findings, er
 		return scope, p.findings(), err
 	}
 	scope, found, err := p.look(ctx, "", plan.Select)
-	if err != nil {
+	if err == nil {
+		err = p.readNetworks(ctx, scope, &found)
+	}
+	return scope, found, err
+}
+
+// ForHandover adds to ForLayout what plan.HandOver and a roll take, where there is a host.
+func (p *Project) ForHandover(ctx context.Context) (*plan.Scope, plan.Findings, error) {
+	scope, found, err := p.ForLayout(ctx)
+	if err != nil || p.conn.Host == nil {
 		return scope, found, err
 	}
-	for _, read := range []func(context.Context, *plan.Scope, *plan.Findings) error{p.readNetworks, p.readProbed, p.readAnswers} {
-		if err := read(ctx, scope, &found); err != nil {
-			return scope, found, err
-		}
+	if err = p.readProbed(ctx, scope, &found); err == nil {
+		err = p.readAnswers(ctx, scope, &found)
 	}
-	return scope, found, nil
+	return scope, found, err
 }
 
 func (p *Project) poolName() string { return cmp.Or(p.wish.Manifest.Pool, p.conn.Config.Pool) }

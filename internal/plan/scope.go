@@ -89,12 +89,7 @@ func NewScope(wish Wish, survey *state.Survey, pool, logs layout.Pool) (*Scope, 
 }
 
 // Have is nil if there is no machine of that name.
-func (s *Scope) Have(name string) *state.Machine {
-	if at := slices.IndexFunc(s.Existing, func(m *state.Machine) bool { return m.Name == name }); at >= 0 {
-		return s.Existing[at]
-	}
-	return nil
-}
+func (s *Scope) Have(name string) *state.Machine { return state.Called(s.Existing, name) }
 
 // Makes reports that a machine of the manifest is to be made, or made anew.
 func (s *Scope) Makes(name string) bool {

@@ -29,6 +29,14 @@ type Disk struct {
 	Volume     string   `json:"volume"`
 }
 
+// AsDisk describes a data disk.
+func (v Volume) AsDisk(info libvirt.VolumeInfo, attached Users) Disk {
+	return Disk{
+		Name: v.Parsed.Disk, Workspace: v.Parsed.Machine, Project: v.Parsed.Project, Keep: v.Kept, SizeBytes: info.Capacity, UsedBytes: info.Allocation,
+		AttachedTo: append([]string{}, attached[v.Path]...), Pool: v.Pool, Volume: v.Name,
+	}
+}
+
 // Disks lists a project's data disks, or those of every project if its name is empty.
 func Disks(ctx context.Context, c *connection.Conn, project Project) ([]Disk, error) {
 	s, err := ReadFresh(ctx, c)
@@ -49,10 +57,7 @@ func Disks(ctx context.Context, c *connection.Conn, project Project) ([]Disk, er
 			if libvirt.IgnoreNotFound(err) != nil {
 				return nil, err
 			}
-			disks = append(disks, Disk{
-				Name: volume.Parsed.Disk, Workspace: volume.Parsed.Machine, Project: name, Keep: volume.Kept, SizeBytes: info.Capacity, UsedBytes: info.Allocation,
-				AttachedTo: append([]string{}, attached[volume.Path]...), Pool: volume.Pool, Volume: volume.Name,
-			})
+			disks = append(disks, volume.AsDisk(info, attached))
 		}
 	}
 	for _, m := range Filter(s.Machines, func(m *Machine) bool { return m.IsAdopted() && (project.Name == "" || m.Project == project.Name) }) {

@@ -94,6 +94,14 @@ func Named(all []*Machine, names []string) []*Machine {
 	return Filter(all, func(m *Machine) bool { return slices.Contains(names, m.Name) || slices.Contains(names, m.Group) })
 }
 
+// Called is nil if none of the machines has that name.
+func Called(machines []*Machine, name string) *Machine {
+	if at := slices.IndexFunc(machines, func(m *Machine) bool { return m.Name == name }); at >= 0 {
+		return machines[at]
+	}
+	return nil
+}
+
 // NamesOf lists the first few, for a message.
 func NamesOf(machines []*Machine) string {
 	const mostShown = 12

@@ -23,10 +23,7 @@ func keptDisks(ctx context.Context, host *libvirt.Host, s *state.Survey) (disks 
 			if libvirt.IgnoreNotFound(err) != nil {
 				return nil, err
 			} else if err == nil {
-				disks = append(disks, KeptDisk{
-					Project: project, Workspace: volume.Parsed.Machine, Name: volume.Parsed.Disk, Keep: true,
-					Pool: volume.Pool, Volume: volume.Name, SizeBytes: info.Capacity, AttachedTo: attached[volume.Path],
-				})
+				disks = append(disks, volume.AsDisk(info, attached))
 			}
 		}
 	}
