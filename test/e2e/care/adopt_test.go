@@ -77,6 +77,7 @@ func TestTheAgentIsAddedAsAdoptSays(t *testing.T) {
 const withAgent = "    agent: {enabled: true}\n"
 
 func TestTheWholeLifeOfAVM(t *testing.T) {
+	harness.Long(t, "it repeats the other tests' verbs on one VM")
 	t.Parallel()
 	there, o := harness.SecondHost(t), newTheirs(t, "life", 145, "tiny")
 	p, domain := o.Project, o.virtInstall(192)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestRescue(t *testing.T) {
+	harness.Long(t, "a boot for each kind of damage")
 	t.Parallel()
 	p := harness.NewProject(t, "rescued", "workspaces: {dev: {@small@}}")
 	p.OK("up")

@@ -11,6 +11,7 @@ import (
 )
 
 func TestOnceMeansOnce(t *testing.T) {
+	harness.Long(t, "a boot for each kind of override")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return

@@ -32,6 +32,7 @@ chmod 777 /opt/actions-runner
 `
 
 func TestTheGitHubExampleExitsAsItsRunnerDid(t *testing.T) {
+	harness.Long(t, "a template, and a VM for each case")
 	t.Parallel()
 	p := harness.NewProject(t, "github", "workspaces: {builder: {@small@, warm: true, user_data: ./install.sh}}")
 	p.WriteFile("install.sh", listenerStandIn)

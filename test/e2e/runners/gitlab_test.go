@@ -79,6 +79,7 @@ func testGitLab(t *testing.T, p *harness.Project) {
 }
 
 func TestGitLabScriptsRunInAStockDebianAccount(t *testing.T) {
+	harness.Long(t, "a boot of Debian")
 	t.Parallel()
 	job := newGitLabJob(t, harness.NewProject(t, "stock-account", "workspaces: {builder: {image: @debian@, cpus: 1, memory: 1GiB}}"))
 	t.Cleanup(func() { job.stage("", "cleanup").OK(t) })

@@ -64,6 +64,7 @@ func requireOnlyStandby(t *testing.T, p *harness.Project, count int) []string {
 }
 
 func TestStandby(t *testing.T) {
+	harness.Long(t, "it starts a VM for each of many jobs")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return

@@ -183,6 +183,7 @@ func TestParallelProcessesShareOneTemplate(t *testing.T) {
 }
 
 func TestATemplateMadeAheadServesUp(t *testing.T) {
+	harness.Long(t, "it makes another template")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return
@@ -201,6 +202,7 @@ func TestWhatCannotBeClonedBootsCold(t *testing.T) {
 }
 
 func TestClonesWithUEFIDataDisksAndSeveralNICs(t *testing.T) {
+	harness.Long(t, "UEFI boots twice")
 	t.Parallel()
 	p := harness.NewProject(t, "rich", `workspaces:
   vm: {image: @tiny@, cpus: 1, memory: 384MiB, disk: 256MiB, count: 2, warm: true, firmware: uefi, nics: [{}, {}], disks: [{name: a, size: 64MiB}, {name: b, size: 32MiB}],

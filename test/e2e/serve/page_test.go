@@ -16,6 +16,7 @@ import (
 const secret = "s3cr3t-token"
 
 func TestThePageInABrowser(t *testing.T) {
+	harness.Long(t, "Chromium runs beside the guests")
 	t.Parallel()
 	if requireBrowser(t); !harness.OwnLab(t) {
 		return

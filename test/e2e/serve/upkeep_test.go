@@ -70,6 +70,7 @@ func TestLeasesEndAndStandbyIsRefilled(t *testing.T) {
 }
 
 func TestAnIdleWorkspaceSleepsUntilAConnection(t *testing.T) {
+	harness.Long(t, "it waits for guests to be idle")
 	t.Parallel()
 	if !harness.OwnLab(t) {
 		return
