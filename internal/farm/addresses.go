@@ -55,6 +55,7 @@ func everywhere(via netip.Addr) netip.Prefix { return netip.PrefixFrom(via, 0).M
 // nmState leaves a card without a known address to DHCP, and is nil if all are so. byMAC is for a reader that maps no names to MACs.
 func (n Node) nmState(byMAC bool) *nmState {
 	state := new(nmState)
+	state.Resolver.Config.Servers = n.main().DNS
 	for place, nic := range n.NICs {
 		if len(nic.Addresses) == 0 {
 			continue
@@ -62,9 +63,6 @@ func (n Node) nmState(byMAC bool) *nmState {
 		card := nmInterface{Name: cardName(place), Type: "ethernet", State: "up", Identifier: map[bool]string{true: "mac-address"}[byMAC], MAC: nic.MAC, MTU: nic.MTU}
 		for _, address := range nic.Addresses {
 			*map[bool]*nmFamily{true: &card.IPv4, false: &card.IPv6}[address.Addr().Is4()] = nmFamily{true, []nmAddress{{address.Addr(), address.Bits()}}}
-			if address.DNS.IsValid() && nic.MAC == n.main().MAC {
-				state.Resolver.Config.Servers = append(state.Resolver.Config.Servers, address.DNS)
-			}
 			if address.Router.IsValid() && nic.MAC == n.main().MAC {
 				state.Routes.Config = append(state.Routes.Config, nmRoute{everywhere(address.Router), address.Router, card.Name})
 			}
@@ -111,6 +109,9 @@ type dataService struct {
 
 func (n Node) networkData() *networkData {
 	data := &networkData{Services: []dataService{}}
+	for _, server := range n.main().DNS {
+		data.Services = append(data.Services, dataService{"dns", server})
+	}
 	for place, nic := range n.NICs {
 		data.Links = append(data.Links, dataLink{cardName(place), "phy", nic.MAC, nic.MTU})
 		if id := cardName(place) + "-dhcp"; len(nic.Addresses) == 0 { // a reader sets up only what is listed
@@ -120,9 +121,6 @@ func (n Node) networkData() *networkData {
 			family := map[bool]string{true: "ipv4", false: "ipv6"}[address.Addr().Is4()]
 			id := strings.Join([]string{cardName(place), family}, "-")
 			network := dataNetwork{id, id, cardName(place), family, address.Addr(), net.IP(net.CIDRMask(address.Bits(), address.Addr().BitLen())).String(), []dataRoute{}}
-			if address.DNS.IsValid() && nic.MAC == n.main().MAC {
-				data.Services = append(data.Services, dataService{"dns", address.DNS})
-			}
 			if address.Router.IsValid() && nic.MAC == n.main().MAC {
 				anywhere := everywhere(address.Router).Addr()
 				network.Routes = append(network.Routes, dataRoute{anywhere, anywhere, address.Router})

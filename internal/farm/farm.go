@@ -49,12 +49,16 @@ type NIC struct {
 	Addresses []Address
 	// Network is zero unless libvirt serves its DNS.
 	Network spec.Network
+	// DNS are its name servers.
+	DNS []netip.Addr
+	// stated says that the manifest gives its gateway or name servers.
+	stated bool
 }
 
-// Address is one of a NIC's. Router and DNS are zero where the host is neither.
+// Address is one of a NIC's. Router may be zero.
 type Address struct {
 	netip.Prefix
-	Router, DNS netip.Addr
+	Router netip.Addr
 }
 
 // Read describes the named workspaces, or all. It asks no guest. Only with credentials does it hold the BMCs' passwords.
@@ -101,12 +105,12 @@ func nodeOf(m *state.Machine, s *state.Survey) Node {
 		if found := s.Network(nic.Network); found != nil {
 			network = found.Config
 		}
-		node.NICs = append(node.NICs, nicOf(nic, network))
+		node.NICs = append(node.NICs, nicOf(nic, network).with(m.Statics))
 	}
 	return node
 }
 
-// nicOf leaves out an address on a bridge, whose subnet the host does not know.
+// nicOf has what the NIC's network tells.
 func nicOf(nic layout.NIC, network *libvirtxml.Network) NIC {
 	described, served := NIC{MAC: nic.MAC, MTU: cmp.Or(nic.MTU, nic.LinkMTU)}, layout.ServesNames(network)
 	if served {
@@ -118,7 +122,7 @@ func nicOf(nic layout.NIC, network *libvirtxml.Network) NIC {
 		}
 		own := Address{Prefix: netip.PrefixFrom(address, gateway.Bits())}
 		if served {
-			own.DNS = gateway.Addr()
+			described.DNS = append(described.DNS, gateway.Addr())
 		}
 		if served && network.Forward != nil {
 			own.Router = gateway.Addr()
@@ -126,12 +130,57 @@ func nicOf(nic layout.NIC, network *libvirtxml.Network) NIC {
 		described.Addresses = append(described.Addresses, own)
 	}
 	slices.SortFunc(described.Addresses, func(a, b Address) int { return a.Addr().Compare(b.Addr()) })
+	slices.SortFunc(described.DNS, netip.Addr.Compare)
 	return described
 }
 
-// main is the NIC that the node's cluster is to use: the first with a name server.
+// with lets the manifest's own word outrank the network's.
+func (nic NIC) with(statics []layout.Static) NIC {
+	at := slices.IndexFunc(statics, func(static layout.Static) bool { return static.MAC == nic.MAC })
+	if at < 0 {
+		return nic
+	}
+	static := statics[at]
+	if static.Address.IsValid() {
+		nic.Addresses = append([]Address{{static.Address, static.Gateway}}, slices.DeleteFunc(nic.Addresses, func(a Address) bool { return a.Addr().Is4() })...)
+	}
+	if len(static.DNS) > 0 {
+		nic.DNS = static.DNS
+	}
+	nic.stated = static.Gateway.IsValid() || len(static.DNS) > 0
+	return nic
+}
+
+// main is the NIC that the node's cluster is to use. Each sign outweighs those after it, and among equals the first NIC wins.
 func (n Node) main() NIC {
-	return n.NICs[max(0, slices.IndexFunc(n.NICs, func(nic NIC) bool { return len(nic.Addresses) > 0 && nic.Addresses[0].DNS.IsValid() }))]
+	weight := func(nic NIC) (weight int) {
+		for _, sign := range []bool{
+			len(nic.Addresses) > 0,
+			len(nic.addressesOf("api")) > 0,
+			nic.stated,
+			nic.Network.Domain != "" && nic.Network.Name == "", // it is the manifest's `network`
+			slices.ContainsFunc(nic.Addresses, func(a Address) bool { return a.Router.IsValid() }),
+			len(nic.DNS) > 0,
+			nic.Network.Boot == spec.NetworkBoot{},
+		} {
+			if weight *= 2; sign {
+				weight++
+			}
+		}
+		return weight
+	}
+	return slices.MaxFunc(n.NICs, func(a, b NIC) int { return weight(a) - weight(b) })
+}
+
+// addressesOf are those of a record in the domain of its network, IPv4 first.
+func (nic NIC) addressesOf(name string) (addresses []netip.Addr) {
+	for _, record := range nic.Network.DNS.Records {
+		if record.Name == name+"."+nic.Network.Domain+"." {
+			addresses = append(addresses, record.IP)
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return addresses
 }
 
 // clusterRole is one of the few that OpenShift knows.

@@ -19,7 +19,7 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 
 func sampleFarm() *Farm {
 	address := func(prefix, gateway string) Address {
-		return Address{netip.MustParsePrefix(prefix), netip.MustParseAddr(gateway), netip.MustParseAddr(gateway)}
+		return Address{netip.MustParsePrefix(prefix), netip.MustParseAddr(gateway)}
 	}
 	network := spec.Network{Domain: "ocp.lab.internal"}
 	network.DNS.Records = []spec.Record{
@@ -32,7 +32,8 @@ func sampleFarm() *Farm {
 			// YAML 1.1 reads these as numbers unless they are quoted.
 			BootMAC: "52:54:00:00:01:" + last,
 			NICs: []NIC{
-				{MAC: "52:54:00:00:00:" + last, Network: network, Addresses: []Address{address("10.78.0."+last+"/24", "10.78.0.1"), address("fd00:78::"+last+"/64", "fd00:78::1")}},
+				{MAC: "52:54:00:00:00:" + last, Network: network, DNS: []netip.Addr{netip.MustParseAddr("10.78.0.1"), netip.MustParseAddr("fd00:78::1")},
+					Addresses: []Address{address("10.78.0."+last+"/24", "10.78.0.1"), address("fd00:78::"+last+"/64", "fd00:78::1")}},
 				{MAC: "52:54:00:00:01:" + last},
 			},
 		}

@@ -3,7 +3,6 @@ package farm
 import (
 	"cmp"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -11,18 +10,6 @@ import (
 func (f *Farm) cluster() (name, baseDomain string) {
 	name, baseDomain, _ = strings.Cut(f.Nodes[0].main().Network.Domain, ".")
 	return cmp.Or(name, f.Project), baseDomain
-}
-
-// addressesOf are those of a record in that domain, IPv4 first.
-func (f *Farm) addressesOf(name string) (addresses []netip.Addr) {
-	network := f.Nodes[0].main().Network
-	for _, record := range network.DNS.Records {
-		if record.Name == name+"."+network.Domain+"." {
-			addresses = append(addresses, record.IP)
-		}
-	}
-	slices.SortFunc(addresses, netip.Addr.Compare)
-	return addresses
 }
 
 type machinePool struct {
@@ -82,7 +69,8 @@ func (f *Farm) installConfig(options WriteOptions) installConfig {
 	config, count := installConfig{APIVersion: "v1"}, map[string]int{}
 	config.Metadata.Name, config.BaseDomain = f.cluster()
 	platform := &config.Platform.BareMetal
-	platform.API, platform.Ingress, platform.Provisioning = f.addressesOf("api"), f.addressesOf("*.apps"), "Disabled" // virtual media need none
+	main := f.Nodes[0].main()
+	platform.API, platform.Ingress, platform.Provisioning = main.addressesOf("api"), main.addressesOf("*.apps"), "Disabled" // virtual media need none
 	for _, n := range f.Nodes {
 		host := installHost{n.Name, n.clusterRole(), n.metal3BMC(options), n.BootMAC, bootModes[n.BootMode], n.rootHints(), n.nmState(true)}
 		host.BMC.Username, host.BMC.Password = n.BMC.Username, n.BMC.Password
@@ -93,7 +81,7 @@ func (f *Farm) installConfig(options WriteOptions) installConfig {
 	if count["arbiter"] > 0 {
 		config.Arbiter = &machinePool{"arbiter", count["arbiter"]}
 	}
-	for _, address := range f.Nodes[0].main().Addresses {
+	for _, address := range main.Addresses {
 		networks, inner := &config.Networking, innerNetworks[address.Addr().Is4()]
 		networks.Machines = append(networks.Machines, machineNetwork{address.Masked()})
 		networks.Pods, networks.Services = append(networks.Pods, inner.pods), append(networks.Services, inner.services)

@@ -105,6 +105,7 @@ func CompareRecords(have, want Record) []Change {
 	c.compare("group", have.Group, want.Group, EffectLive)
 	c.compare("running", fmt.Sprint(!have.Stopped), fmt.Sprint(!want.Stopped), EffectLive)
 	c.compare("role", have.Role, want.Role, EffectLive)
+	c.compare("static addresses", staticsText(have.Statics), staticsText(want.Statics), EffectLive)
 	c.compare("bmc", have.BMC.String(), want.BMC.String(), EffectLive)
 	if !want.Build.Agent {
 		c.compare("user", have.User, want.User, EffectLive)

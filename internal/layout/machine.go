@@ -79,6 +79,9 @@ func buildMachine(seat *seat, facts Facts, networks projectNetworks) (*Machine, 
 	if m.Record.BMC, err = networks.bmcOf(group); err != nil {
 		return nil, err
 	}
+	if kindOf(group).StartsEmpty() {
+		m.Record.Statics = seat.statics(facts, networks)
+	}
 	if facts.Job {
 		m.Record.JobInfo = &facts.JobInfo
 	}

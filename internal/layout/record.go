@@ -95,6 +95,8 @@ type Record struct {
 	Boot    []spec.BootDevice `xml:"boot"`
 	BootMAC string            `xml:"boot-mac,omitempty"`
 	BMC     *BMC              `xml:"bmc"`
+	// Statics are for whoever installs its system.
+	Statics []Static `xml:"static"`
 
 	// Stopped is `running: false`.
 	Stopped bool `xml:"stopped,attr,omitempty"`
