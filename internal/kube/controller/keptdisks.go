@@ -103,7 +103,7 @@ func (k diskKeeper) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	return ctrl.Result{RequeueAfter: wait}, nil
 }
 
-// keptDisksOf leaves out those of other clusters, and of the command line.
+// keptDisksOf leaves out those of other clusters.
 func (f *fleet) keptDisksOf(state *hostState) []hypervisor.KeptDisk {
 	return slices.DeleteFunc(slices.Clone(state.inventory.KeptDisks), func(disk hypervisor.KeptDisk) bool {
 		return !strings.HasPrefix(disk.Project, f.Prefix+"-")

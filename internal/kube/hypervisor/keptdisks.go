@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/virtspace/virtspace/internal/converge"
+	"github.com/virtspace/virtspace/internal/layout"
 	"github.com/virtspace/virtspace/internal/libvirt"
 	"github.com/virtspace/virtspace/internal/plan"
 	"github.com/virtspace/virtspace/internal/state"
@@ -12,11 +13,12 @@ import (
 // KeptDisk is a data disk that outlives its workspace.
 type KeptDisk = state.Disk
 
+// keptDisks leaves out those that were made from a folder, whatever their project is called.
 func keptDisks(ctx context.Context, host *libvirt.Host, s *state.Survey) (disks []KeptDisk, err error) {
 	attached := s.Attachments(nil)
 	for project := range s.Owned {
 		for _, volume := range s.DataDisks(project) {
-			if !volume.Kept {
+			if !volume.Kept || volume.Origin != "" && volume.Origin != (layout.Origin{}).Key() {
 				continue
 			}
 			info, err := host.Volumes.Info(ctx, volume.Volume)

@@ -128,6 +128,12 @@ func (s *site) disksOfFirstRelease(t *testing.T) {
 func (s *site) orphanedDisks(t *testing.T) {
 	a := s.hosts["a"]
 	a.leaveDisk(t, "laptop", "private")
+	manifest := harness.Write(t, filepath.Join(t.TempDir(), "virtspace.yaml"), "name: k8s-lab\nworkspaces: {private: {blank: true, disks: [{name: own, size: 8MiB, keep: true}]}}")
+	byHand := func(verbs string) {
+		a.sh(t, `cd "$2"; for verb in `+verbs+`; do "$1" --connect=qemu:///system $verb; done`, harness.Binary(), filepath.Dir(manifest))
+	}
+	byHand(`"up --no-start" "down --yes"`)
+	defer byHand(`"disk rm own --yes"`)
 	a.leaveDisk(t, "k8s-red", "old")
 	a.leaveDisk(t, "k8s-gone", "lost")
 	a.leaveDisk(t, "k8s-green", "unserved")
