@@ -126,7 +126,7 @@ func (e *Executor) one(ctx context.Context, op plan.Op) error {
 		return e.start(ctx, op)
 	case plan.Wave:
 		if e.allWentWell() {
-			return e.each(ctx, op)
+			return e.wave(ctx, op)
 		}
 		return nil
 	case plan.Chore:

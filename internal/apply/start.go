@@ -45,3 +45,18 @@ func (e *Executor) start(ctx context.Context, op plan.Start) error {
 	}
 	return boot.StartAll(ctx, e.Host, cold, machines, options, failed)
 }
+
+// wave leaves a machine off that its BMC has turned off while it waited for its turn.
+func (e *Executor) wave(ctx context.Context, op plan.Wave) error {
+	off := map[string]bool{}
+	for _, m := range state.Filter(op.ShutDown.Machines, func(m *state.Machine) bool { return m.BMC != nil }) {
+		now, err := state.Reload(ctx, e.Host, m)
+		if err != nil {
+			return err
+		}
+		off[m.Name] = now.BMCHoldsPower() && !now.Active()
+	}
+	on := func(m *state.Machine) bool { return !off[m.Name] }
+	op.ShutDown.Machines, op.Start.Machines = state.Filter(op.ShutDown.Machines, on), state.Filter(op.Start.Machines, on)
+	return e.each(ctx, []plan.Op{op.ShutDown, op.SetUp, op.Start})
+}

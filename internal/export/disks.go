@@ -15,6 +15,15 @@ import (
 	"github.com/virtspace/virtspace/spec"
 )
 
+// honourExportedKeep makes the survey count as kept what an export has kept, though no apply may have marked it yet.
+func honourExportedKeep(s *state.Survey, project string, earlier terraform.Memory) {
+	for i, volume := range s.Owned[project] {
+		s.Owned[project][i].Kept = volume.Kept || slices.ContainsFunc(earlier.DataDisks, func(disk terraform.RememberedDisk) bool {
+			return disk.Keep && disk.Pool.PathOf(disk.Volume) == volume.Path
+		})
+	}
+}
+
 // recallDisks lets the earlier export stand in for a host that cannot be reached.
 func (e *exporter) recallDisks() {
 	if e.Host != nil {
@@ -29,12 +38,15 @@ func (e *exporter) recallDisks() {
 	}
 }
 
-// dataDisks are the layout's, and the kept ones that it does not use.
+// dataDisks are the layout's, and the kept ones that it does not use. Each machine's are in the order that its guest knows.
 func (e *exporter) dataDisks() (disks []layout.Volume) {
 	for _, m := range e.Layout.Machines {
 		disks = append(disks, m.Data...)
 	}
-	for _, stored := range e.facts.DataDisks {
+	place := func(disk layout.Volume) int { return slices.Index(e.diskOrderOf(disk.Name.Machine), disk.Name.Disk) }
+	for _, stored := range slices.SortedFunc(slices.Values(e.facts.DataDisks), func(a, b layout.Volume) int {
+		return cmp.Or(strings.Compare(a.Name.Machine, b.Name.Machine), place(a)-place(b), strings.Compare(a.Path(), b.Path()))
+	}) {
 		if stored.Keep && !slices.ContainsFunc(disks, func(disk layout.Volume) bool { return disk.Path() == stored.Path() }) {
 			disks = append(disks, stored)
 		}
@@ -74,7 +86,13 @@ func (e *exporter) nameMarkers() (markers []string) {
 			markers = append(markers, path.Join(volume.Pool, volume.Name))
 		}
 	}
-	for _, disk := range e.dataDisks() { // the first one of a machine that was renamed without any
+	disks := e.dataDisks()
+	markers = slices.DeleteFunc(markers, func(marker string) bool { // it would rename the disks of the next machine with that id
+		name, _ := layout.ParseVolumeName(marker)
+		return !slices.ContainsFunc(disks, func(disk layout.Volume) bool { return disk.Name.ID == name.ID }) &&
+			!slices.ContainsFunc(e.Layout.Machines, func(m *layout.Machine) bool { return m.Record.ID == name.ID })
+	})
+	for _, disk := range disks { // the first one of a machine that was renamed without any
 		first := path.Join(disk.Pool.Name, disk.Name.NameMarker(1, e.project, disk.Name.Machine).String())
 		ofItsSet := func(marker string) bool {
 			return strings.TrimSuffix(marker, path.Ext(marker)) == strings.TrimSuffix(first, path.Ext(first))

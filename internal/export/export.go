@@ -107,6 +107,8 @@ type exporter struct {
 	// prior has the last known record of each machine, and made those that have left something on the host.
 	prior map[string]layout.Record
 	made  map[string]bool
+	// orderOnHost is that of each machine's data disks, as far as the host tells it.
+	orderOnHost map[string][]string
 	// content are the files of images and tools, by path; finishers run once they are written.
 	content   map[string]terraform.File
 	finishers []func() error
@@ -133,10 +135,11 @@ func (e *exporter) layOut(ctx context.Context) (err error) {
 	if e.Scope, e.Found, err = observe.NewProject(e.Conn, e.wish).ForHandover(ctx); err != nil {
 		return err
 	}
-	e.facts = e.Facts(e.Found)
 	if err := cmp.Or(e.readFolder(), e.requireHostFor(e.Manifest)); err != nil {
 		return err
 	}
+	honourExportedKeep(e.Survey, e.project, e.earlier)
+	e.facts = e.Facts(e.Found)
 	if e.facts.Backend = terraform.Backend; !e.bound {
 		e.facts.Origin = layout.Origin{}
 	}
@@ -149,7 +152,9 @@ func (e *exporter) layOut(ctx context.Context) (err error) {
 	if e.key, err = e.findKey(ctx); err != nil {
 		return err
 	}
-	e.recall()
+	if err := e.recall(); err != nil {
+		return err
+	}
 	e.useKey()
 	if err := e.gatherContent(ctx); err != nil {
 		return err
@@ -179,10 +184,14 @@ func (e *exporter) findInstalled(ctx context.Context) error {
 	for name := range e.prior {
 		e.facts.Installed[name] = true
 	}
-	asked, _, err := observe.Installed(ctx, e.Host, e.Survey, state.Filter(e.Existing, func(m *state.Machine) bool {
+	asked, installing, err := observe.Installed(ctx, e.Host, e.Survey, state.Filter(e.Existing, func(m *state.Machine) bool {
 		return m.Build.Kind.Installs() && m.Build.Image.Path != e.facts.Images[m.Group].Path
 	}))
 	maps.Copy(e.facts.Installed, asked)
+	for _, m := range state.Filter(e.Existing, func(m *state.Machine) bool { return installing[m.Name] && !e.Restart }) {
+		e.facts.Installed[m.Name] = true
+		progress.Warn(ctx, m.Name, "it is in the midst of an install, so it keeps its ISO; --replace "+m.Name+" starts it anew")
+	}
 	return err
 }
 

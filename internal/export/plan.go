@@ -39,6 +39,7 @@ type occasion struct {
 	*state.Survey
 	existing []*state.Machine
 	wanted   []*layout.Machine
+	networks []*libvirtxml.Network
 	wish     plan.Wish
 	handover plan.Handover
 }
@@ -74,10 +75,12 @@ type terraformPlan struct {
 	pending map[string]*terraformStep
 	// updated get another definition, and removed lose their domain. restarted are those of either that run now, and are to run on.
 	updated, removed, restarted []*state.Machine
-	// survivors must be shut down, and a disk of theirs stays, so that their power must not be cut.
+	// survivors must be shut down, and a disk or a folder of theirs stays, so that their power must not be cut.
 	survivors []*state.Machine
 	// harmed lose a domain or a disk.
 	harmed []*state.Machine
+	// interrupted names a network that would restart under running guests without consent.
+	interrupted string
 	// atOnce says that the engine cannot carry the plan out in parts.
 	atOnce bool
 }
@@ -130,6 +133,8 @@ func (r *terraformRun) describe(ctx context.Context, changes []terraform.Change,
 	for _, step := range steps {
 		if step.Resource == plan.ResourceWorkspace {
 			planned.explain(step, o)
+		} else if step.Resource == plan.ResourceNetwork && step.Action == plan.ActionUpdate {
+			planned.explainNetwork(step, o)
 		}
 		planned.plan.Steps = append(planned.plan.Steps, step.Step)
 	}
@@ -255,6 +260,22 @@ func (o occasion) fieldOf(machine, volume string) string {
 	return "disk"
 }
 
+// explainNetwork adds the changes that dnsmasq takes only at its start.
+func (p *terraformPlan) explainNetwork(step *terraformStep, o occasion) {
+	have, at := o.Network(step.Name), slices.IndexFunc(o.networks, func(n *libvirtxml.Network) bool { return n.Name == step.Name })
+	if have == nil || have.Live == nil || at < 0 {
+		return
+	}
+	inUse := slices.ContainsFunc(o.Domains, func(d *libvirt.Domain) bool { return state.UsesNetwork(d.Live, step.Name) })
+	for _, change := range layout.CompareNetworks(have.Live, o.networks[at]) {
+		waitsFor := ""
+		if step.Restart = !inUse || o.wish.Restart; !step.Restart {
+			waitsFor, p.interrupted = "--restart", step.Name
+		}
+		step.Changes = append(step.Changes, plan.Change{Change: change, WaitsFor: waitsFor})
+	}
+}
+
 // explain adds what the layout knows of a workspace's step.
 func (p *terraformPlan) explain(step *terraformStep, o occasion) {
 	have, want := state.Called(o.existing, step.Name), named(o.wanted, step.Name)
@@ -274,7 +295,7 @@ func (p *terraformPlan) explain(step *terraformStep, o occasion) {
 		return
 	}
 	p.removed = append(p.removed, have)
-	if !losesAllDisks(have, step.Destroys) {
+	if !losesAllDisks(have, step.Destroys) || have.WritesToFolder() {
 		p.survivors = append(p.survivors, have)
 		if have.Active() && step.Action == plan.ActionReplace && len(step.Destroys) == 0 {
 			p.restarted, step.Restart = append(p.restarted, have), o.wish.Restart

@@ -13,7 +13,7 @@ import (
 )
 
 // recall decides which machines stay as they were built, and which keep only their addresses.
-func (e *exporter) recall() {
+func (e *exporter) recall() (err error) {
 	for name, remembered := range e.earlier.Machines {
 		record := layout.Record(remembered.Record)
 		if !slices.ContainsFunc(e.Existing, func(m *state.Machine) bool { return m.ID == record.ID && m.Name != name }) { // else it has been renamed
@@ -27,6 +27,9 @@ func (e *exporter) recall() {
 	}
 	e.facts.Records, e.facts.Rebuilt, e.facts.Selected = map[string]layout.Record{}, map[string]bool{}, nil
 	e.facts.DiskOrder, e.facts.NewID = map[string][]string{}, e.newID
+	if e.orderOnHost, err = e.DiskOrder(e.Found); err != nil {
+		return err
+	}
 	for _, group := range e.Manifest.Workspaces {
 		for _, host := range group.Hosts {
 			e.facts.DiskOrder[host.Name] = e.diskOrderOf(host.Name)
@@ -36,6 +39,7 @@ func (e *exporter) recall() {
 		}
 	}
 	e.recallDisks()
+	return nil
 }
 
 // hasLeftVolumes does not count what a destroy leaves too.
@@ -98,11 +102,18 @@ func (e *exporter) configuredOf(name string) terraform.ConfiguredMachine {
 	return terraform.ConfiguredMachine{}
 }
 
+// diskOrderOf also knows the order of a machine that has gone, and has left kept disks.
 func (e *exporter) diskOrderOf(name string) []string {
-	if have := e.have(name); have != nil {
-		return layout.DataDiskNames(have.Domain.Config)
+	if e.have(name) != nil {
+		return e.orderOnHost[name]
 	}
-	return e.configuredOf(name).Disks
+	order := slices.Clone(e.configuredOf(name).Disks)
+	for _, disk := range e.earlier.DataDisks {
+		if disk.Machine == name {
+			order = append(order, disk.Name)
+		}
+	}
+	return append(order, e.orderOnHost[name]...)
 }
 
 // requireHostFor refuses, where the host cannot be reached, what only that can tell.

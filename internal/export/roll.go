@@ -14,14 +14,13 @@ import (
 )
 
 // waves splits the survivors into those to shut down together, with only a few of each entry in each. There is always one.
-func (p *terraformPlan) waves(wanted *layout.Layout) [][]*state.Machine {
-	waves, places := [][]*state.Machine{nil}, map[string]int{}
+func (p *terraformPlan) waves(wanted *layout.Layout, turns *plan.Turns) [][]*state.Machine {
+	waves := [][]*state.Machine{nil}
 	for _, m := range p.survivors {
 		wave := 0
 		if want := named(wanted.Machines, m.Name); !p.atOnce && m.Domain.State == libvirt.Running && slices.Contains(p.restarted, m) && slices.Contains(p.updated, m) &&
 			m.Build.Image.Path == want.Record.Build.Image.Path && layout.KeepsAddresses(m.Domain.Live, want.Record) {
-			wave = places[want.Spec.Name] / plan.WaveSize(len(want.Spec.Hosts))
-			places[want.Spec.Name]++
+			wave = turns.Next(want.Record)
 		}
 		if wave == len(waves) {
 			waves = append(waves, nil)

@@ -130,10 +130,13 @@ func (r *terraformRun) up(ctx context.Context, manifest *spec.Manifest, options 
 		return nil, fmt.Errorf("nothing was changed: the provider can change a domain or its network only by restarting it, and %s would be: "+
 			"pass --restart, or see why with `virtspace plan --backend terraform`", state.NamesOf(planned.restarted))
 	}
+	if planned.interrupted != "" {
+		return nil, fmt.Errorf("nothing was changed: network %s must restart, which costs its guests a moment's traffic: pass --restart", planned.interrupted)
+	}
 	if err := options.Review.Of(planned.plan); err != nil {
 		return nil, err
 	}
-	waves := planned.waves(e.Layout)
+	waves := planned.waves(e.Layout, plan.NewTurns(e.Manifest))
 	if err := r.awaitRestarted(ctx, e, planned, options.WaitOptions); err != nil {
 		return nil, err
 	}
@@ -181,7 +184,7 @@ func (r *terraformRun) planUp(ctx context.Context, e *exporter) (*terraformPlan,
 	if err != nil {
 		return nil, nil, err
 	}
-	planned, err := r.describe(ctx, changes, occasion{e.Survey, e.Existing, e.Layout.Machines, e.wish, e.handover})
+	planned, err := r.describe(ctx, changes, occasion{e.Survey, e.Existing, e.Layout.Machines, e.Layout.Networks, e.wish, e.handover})
 	if err == nil {
 		planned.refusal = cmp.Or(plan.MayDestroy(e.Caller, planned.harmed...), e.handover.Refusal)
 	}
@@ -211,6 +214,7 @@ func (r *terraformRun) down(ctx context.Context, options converge.DownOptions) e
 		}
 	}
 	markers := plan.KeepMarkers(s, existing, options.Manifest)
+	honourExportedKeep(s, r.project.Name, memory)
 	planned, err := r.describe(ctx, changes, occasion{Survey: s, existing: existing, wish: plan.Wish{Caller: state.CallerOf(r.project), NoStart: true}})
 	if err != nil {
 		return err
@@ -299,7 +303,7 @@ func (r *terraformRun) applySaved(ctx context.Context, planned *terraformPlan) e
 	})
 }
 
-// releaseRemoved stops the machines that still run, all of whose disks are about to go, and
+// releaseRemoved stops the machines that still run, which write only to what is about to go, and
 // deletes snapshots and console logs, which the state knows nothing of.
 func (r *terraformRun) releaseRemoved(ctx context.Context, removed []*state.Machine) error {
 	folders := map[string]bool{}

@@ -96,11 +96,16 @@ func WithWiringOf(restored, present *libvirtxml.Domain) (definition *libvirtxml.
 
 // KeepsAddresses reports that a running domain could go on for a while with the addresses that it has, were its networks as for want.
 func KeepsAddresses(live *libvirtxml.Domain, want Record) bool {
-	return !slices.ContainsFunc(recordIn(live).NICs, func(has NIC) bool {
-		return !slices.ContainsFunc(want.NICs, func(nic NIC) bool {
-			return nic.MAC == has.MAC && nic.Network == has.Network && nic.IP == has.IP && nic.Subnet == has.Subnet && (nic.IP6 == has.IP6 || !has.IP6.IsValid())
-		})
-	})
+	for i, has := range recordIn(live).NICs {
+		// Nothing is reserved for a NIC without an address of ours. The first one must not lose its network, though.
+		unreserved := !has.Address().IsValid()
+		if (i == 0 || !unreserved) && !slices.ContainsFunc(want.NICs, func(nic NIC) bool {
+			return nic.Network == has.Network && (unreserved || nic.MAC == has.MAC && nic.IP == has.IP && nic.Subnet == has.Subnet && (nic.IP6 == has.IP6 || !has.IP6.IsValid()))
+		}) {
+			return false
+		}
+	}
+	return true
 }
 
 func describeSubnets(d ownedDomain) (text string) {

@@ -75,3 +75,26 @@ func TestABMCsBootModeReachesTheDefinition(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichChangesOfNICsCanWaitForTheirTurn(t *testing.T) {
+	laidOut := func(nics string) *layout.Machine {
+		const networks = "network: {cidr: 10.78.0.0/24}\nnetworks: {quiet: {cidr: none, dhcp: false}, other: {cidr: none, dhcp: false}}\n"
+		return build(t, networks+"workspaces: {node: {blank: true, nics: ["+nics+"]}}", emptyHost()).Machines[0]
+	}
+	const mac = "mac: '52:54:00:00:00:01'"
+	for _, c := range []struct {
+		from, to string
+		want     bool
+	}{
+		{"{}, {network: quiet}", "{}", true},
+		{"{}, {network: quiet}", "{}, {network: quiet, " + mac + "}", true},
+		{"{network: quiet}", "{network: quiet, " + mac + "}", true},
+		{"{network: quiet}", "{network: other}", false},
+		{"{}", "{" + mac + "}", false},
+		{"{ip: 10.78.0.9}", "{ip: 10.78.0.10}", false},
+	} {
+		if got := layout.KeepsAddresses(laidOut(c.from).Domain, laidOut(c.to).Record); got != c.want {
+			t.Errorf("from %s to %s: got %t", c.from, c.to, got)
+		}
+	}
+}

@@ -53,17 +53,15 @@ func (n *projectNetwork) ownXML(seats []*seat) *libvirtxml.Network {
 		return network
 	}
 	network.Domain, network.DNS = &libvirtxml.NetworkDomain{Name: n.domain, LocalOnly: "yes"}, new(libvirtxml.NetworkDNS)
+	var forwarders []string
 	for _, forwarder := range n.DNS.Forwarders {
-		network.DNS.Forwarders = append(network.DNS.Forwarders, libvirtxml.NetworkDNSForwarder{Addr: forwarder.String()})
+		forwarders = append(forwarders, forwarder.String())
 	}
 	options := append(n.wildcardOptions(), n.bootOptions()...)
 	if n.subnet6.IsValid() {
 		options = append(options, serverDUIDOption(n.gateway6()))
 	}
-	for _, option := range options {
-		network.DnsmasqOptions = cmp.Or(network.DnsmasqOptions, new(libvirtxml.NetworkDnsmasqOptions))
-		network.DnsmasqOptions.Option = append(network.DnsmasqOptions.Option, libvirtxml.NetworkDnsmasqOption{Value: option})
-	}
+	Resolver{forwarders, options}.Into(network)
 	setEntries(network, mergeDNS(append(entries, n.recordEntries()...)))
 	return network
 }

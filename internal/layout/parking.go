@@ -13,12 +13,17 @@ const parkedSuffix = "_parked"
 // ParkingFor lays out the one for a network of a project's own.
 func ParkingFor(network *libvirtxml.Network) *libvirtxml.Network {
 	own := networkRecordOf(network)
-	record := networkRecord{Version: RecordVersion, Project: own.Project, Name: own.Name + parkedSuffix}
+	record := networkRecord{Version: RecordVersion, Project: own.Project, Backend: own.Backend, Name: own.Name + parkedSuffix}
 	name := OwnNetworkName(record.Project, record.Name)
 	return &libvirtxml.Network{
 		Name: name, UUID: derivedUUID("network", name), Metadata: &libvirtxml.NetworkMetadata{XML: marshal(record)},
 		Bridge: &libvirtxml.NetworkBridge{Name: bridgeName(name), STP: "off"}, MTU: network.MTU,
 	}
+}
+
+// CanPark reports that a network is named as virtspace names its own, so that its guests can be told from their parking.
+func CanPark(network *libvirtxml.Network) bool {
+	return unparked(ParkingFor(network).Name) == network.Name
 }
 
 // unparked is the network that a parking one stands for. Any other name stays as it is.

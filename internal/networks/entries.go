@@ -162,12 +162,27 @@ func Unregister(ctx context.Context, host *libvirt.Host, entries []layout.Entry)
 }
 
 // Replace puts want in the place of had, in a network's definition and under its running guests. static is as from layout.StaticAddresses.
-func Replace(ctx context.Context, host *libvirt.Host, name string, had, want []layout.Entry, static map[string]bool) error {
+// A resolver that is not nil replaces the network's, for which that may restart.
+func Replace(ctx context.Context, host *libvirt.Host, name string, had, want []layout.Entry, static map[string]bool, resolver *layout.Resolver) error {
 	network, err := host.Networks.Named(ctx, name)
 	if err != nil {
 		return err
 	}
 	definition := layout.WithEntries(network.Config, layout.Replacing(network.Config, had, want))
+	if resolver != nil {
+		if !layout.CanPark(definition) {
+			return fmt.Errorf("network %s is not an export's, so it cannot restart under its guests: give its forwarders and options to libvirt_network", name)
+		}
+		resolver.Into(definition)
+		if serves, err := Serves(ctx, host, network, *resolver); err != nil {
+			return err
+		} else if !serves {
+			if err := host.Networks.Define(ctx, definition); err != nil {
+				return err
+			}
+			return Restart(ctx, host, definition)
+		}
+	}
 	if err := host.Networks.Define(ctx, definition); err != nil || network.Live == nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package networks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,10 +27,13 @@ func Restart(ctx context.Context, host *libvirt.Host, network *libvirtxml.Networ
 		}
 		return host.Networks.Start(ctx, network.Name)
 	}
-	if len(guests) == 0 {
-		return restart()
-	}
 	parking := layout.ParkingFor(network)
+	if len(guests) == 0 {
+		if err := restart(); err != nil || !layout.CanPark(network) {
+			return err
+		}
+		return host.Networks.Delete(ctx, parking.Name) // an earlier call may have left it
+	}
 	if err = host.Networks.Define(ctx, parking); err == nil {
 		err = host.Networks.Start(ctx, parking.Name)
 	}
@@ -70,4 +74,12 @@ func replug(ctx context.Context, host *libvirt.Host, network, target string) err
 		}
 	}
 	return nil
+}
+
+// Serves reports that a network has this resolver, and that no Restart of it was cut short.
+func Serves(ctx context.Context, host *libvirt.Host, network *libvirt.Network, resolver layout.Resolver) (bool, error) {
+	if _, err := host.Networks.Named(ctx, layout.ParkingFor(network.Config).Name); !errors.Is(err, libvirt.ErrNotFound) {
+		return false, err
+	}
+	return layout.ResolverOf(cmp.Or(network.Live, network.Config)).Equal(resolver), nil
 }

@@ -127,6 +127,24 @@ func (s *Scope) Questions() state.Questions {
 	return q
 }
 
+// DiskOrder finds the order that each guest knows its data disks in: from its domain, or else from what that left with a kept disk.
+func (s *Scope) DiskOrder(found Findings) (map[string][]string, error) {
+	order, told := map[string][]string{}, map[string]bool{}
+	for _, m := range s.Existing {
+		order[m.Name] = layout.DataDiskNames(m.Domain.Config)
+	}
+	for _, disk := range s.Survey.DataDisks(s.Name) {
+		if name := disk.Parsed.Machine; s.Selected[name] && order[name] == nil && !told[name] {
+			farewell := found.Farewells[disk.Set()]
+			if farewell.Err != nil {
+				return nil, farewell.Err
+			}
+			order[name], told[name] = farewell.Disks, true
+		}
+	}
+	return order, nil
+}
+
 // showsDiskOrder reports that a machine's domain tells the order of its data disks, so that no farewell has to.
 func (s *Scope) showsDiskOrder(name string) bool {
 	have := s.Have(name)

@@ -135,6 +135,10 @@ func (p *planner) planUpdate(setup *Setup) error {
 	for _, change := range want.NewMACs {
 		setup.changes = append(setup.changes, Change{change, "--restart"})
 	}
+	if p.midInstall[have.Name] {
+		iso := layout.Change{Field: layout.FieldISO, From: have.Build.Image.Source, To: p.found.Images[want.Spec.Name].Source, Effect: layout.EffectRestart}
+		setup.changes = append(setup.changes, Change{iso, "--restart"})
+	}
 	for _, change := range layout.CompareRecords(have.Record, want.Record) {
 		setup.changes, setup.Define = append(setup.changes, Change{Change: change}), true
 	}

@@ -225,7 +225,7 @@ func (h *modelHost) storageOp(op plan.Op) bool {
 	case plan.Chore:
 		h.each(op.Ops)
 	case plan.Wave:
-		h.each(op)
+		h.each([]plan.Op{op.ShutDown, op.SetUp, op.Start})
 	default:
 		return false
 	}

@@ -280,10 +280,14 @@ type Start struct {
 }
 
 // Wave restarts some more machines, if all has gone well so far.
-type Wave []Op
+type Wave struct {
+	ShutDown ShutDownAll
+	SetUp    SetUp
+	Start    Start
+}
 
 // Destroys implements Op.
-func (w Wave) Destroys() []string { return Chore{Ops: w}.Destroys() }
+func (w Wave) Destroys() []string { return w.SetUp.Destroys() }
 
 // Remark is a line of progress about a machine.
 type Remark struct{ Machine, Text string }

@@ -120,9 +120,8 @@ func (r removal) doomedWith(m *state.Machine) []libvirt.Volume {
 
 // writesToSurvivor reports that a machine writes to something that stays.
 func writesToSurvivor(m *state.Machine, doomed []libvirt.Volume) bool {
-	devices := m.Current().Devices
-	return slices.ContainsFunc(devices.Filesystems, func(f libvirtxml.DomainFilesystem) bool { return f.ReadOnly == nil }) ||
-		slices.ContainsFunc(devices.Disks, func(disk libvirtxml.DomainDisk) bool {
+	return m.WritesToFolder() ||
+		slices.ContainsFunc(m.Current().Devices.Disks, func(disk libvirtxml.DomainDisk) bool {
 			name, ours := layout.ParseVolumeName(layout.DiskPath(disk))
 			isDoomed := slices.ContainsFunc(doomed, func(v libvirt.Volume) bool { return v.Path == layout.DiskPath(disk) })
 			return disk.ReadOnly == nil && !isDoomed && (!ours || name.Role != layout.RoleRoot)

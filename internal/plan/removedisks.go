@@ -51,7 +51,7 @@ func (d RemoveDisks) Plan(s *state.Survey, answers state.Answers) (*Work, error)
 		}
 		w.show(step)
 	}
-	w.Ops, w.Busy = []Op{DeleteVolumes{deleteDisks(s.Owned[d.Name], doomed).Volumes, w.Plan.Destroys()}}, true
+	w.Ops, w.Busy = []Op{DeleteVolumes{deleteDisks(removable(s, d.Name), doomed).Volumes, w.Plan.Destroys()}}, true
 	return w, nil
 }
 
@@ -66,6 +66,11 @@ func (d RemoveDisks) find(s *state.Survey, name string) (state.Volume, error) {
 		return matches[0], nil
 	}
 	return state.Volume{}, fmt.Errorf("%q stands for %d disks: name one as WORKSPACE/DISK, or by its volume from `virtspace disk ls -o json`", name, len(matches))
+}
+
+// removable leaves out the marker of a renamed machine that is still there. Its next disk needs that, and an export makes it only once.
+func removable(s *state.Survey, project string) []state.Volume {
+	return slices.DeleteFunc(slices.Clone(s.Owned[project]), func(v state.Volume) bool { return v.Parsed.Role == layout.RoleName && s.Defines(v) })
 }
 
 // deleteDisks deletes data disks from among all, and then the marks that have nothing left to speak for.
@@ -87,7 +92,7 @@ func deleteDisks(all, disks []state.Volume) (op DeleteVolumes) {
 
 // DiskWithItsMarks lists what goes with one data disk, in the order to delete it in.
 func DiskWithItsMarks(s *state.Survey, disk state.Volume) []libvirt.Volume {
-	owned := s.Owned[disk.Parsed.Project]
+	owned := removable(s, disk.Parsed.Project)
 	doomed := deleteDisks(owned, []state.Volume{disk}).Volumes
 	for _, v := range owned { // it would rename the next disk with that file's name
 		if v.Parsed.Role == layout.RoleCalled && v.Set() == disk.Set() && v.Parsed.Stored() == disk.Parsed.Stored() && !slices.Contains(doomed, v.Volume) {

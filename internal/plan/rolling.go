@@ -9,34 +9,44 @@ import (
 	"github.com/virtspace/virtspace/internal/state"
 )
 
-// WaveSize is how many of an entry's machines restart at a time. Three or five that need a quorum keep it.
-func WaveSize(machines int) int { return min(max(machines/4, 1), 10) }
+func (setup *Setup) restartsRunning() bool {
+	return setup.Restart && !setup.stopped && setup.Have.Domain.State == libvirt.Running
+}
 
 // canWait reports a restart that need not come first, since the guest works on as it is until then.
 func (setup *Setup) canWait() bool {
-	return setup.Restart && !setup.stopped && !setup.urgent && setup.Have.Domain.State == libvirt.Running &&
-		layout.KeepsAddresses(setup.Have.Domain.Live, setup.Want.Record)
+	return setup.restartsRunning() && !setup.urgent && layout.KeepsAddresses(setup.Have.Domain.Live, setup.Want.Record)
 }
 
 // planWaves leaves only the first few restarts of each entry with the rest of the work.
 func (p *planner) planWaves() {
+	turns := NewTurns(p.Manifest)
 	for _, group := range p.Manifest.Workspaces {
 		members := slices.DeleteFunc(slices.Clone(p.setups), func(setup *Setup) bool { return setup.Want.Record.Group != group.Name })
-		size, first := WaveSize(len(group.Hosts)), 0
+		size, first := waveSize(len(group.Hosts)), 0
 		// Those that an earlier command has restarted must be ready first, or each new try would break more.
 		if slices.ContainsFunc(members, func(setup *Setup) bool { return !setup.Restart && !setup.Create && !setup.stopped }) {
 			first = 1
 		}
-		rolling := slices.DeleteFunc(members, func(setup *Setup) bool { return !setup.canWait() })
-		for place, setup := range rolling {
-			setup.wave = first + place/size
+		var rolling []*Setup
+		together, last := 0, 0
+		for _, setup := range members {
+			if setup.canWait() {
+				setup.wave = first + turns.Next(setup.Want.Record)
+				rolling, last = append(rolling, setup), max(last, setup.wave)
+			} else if setup.restartsRunning() && !setup.urgent {
+				together++
+			}
+		}
+		if together > 1 {
+			p.note(fmt.Sprintf("%d machines of %s restart together, since their addresses or MACs change", together, group.Name))
 		}
 		switch {
-		case len(rolling) <= size:
+		case last <= first:
 		case group.Agent.Disabled && !slices.ContainsFunc(rolling, func(setup *Setup) bool { return p.found.Probed[setup.Have.Name] }):
-			p.note(fmt.Sprintf("the machines of %s restart %d at a time; neither an agent nor an installed_probe answers, so the next follows once it runs", group.Name, size))
+			p.note(fmt.Sprintf("the machines of %s restart at most %d at a time; neither an agent nor an installed_probe answers, so the next follows once it runs", group.Name, size))
 		default:
-			p.note(fmt.Sprintf("the machines of %s restart %d at a time, and each must be ready before the next", group.Name, size))
+			p.note(fmt.Sprintf("the machines of %s restart at most %d at a time, and each must be ready before the next", group.Name, size))
 		}
 	}
 }

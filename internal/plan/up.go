@@ -25,6 +25,8 @@ type planner struct {
 	layout  *layout.Layout
 	removal removal
 	setups  []*Setup
+	// midInstall names the workers whose new ISO waits, since they are writing their disks.
+	midInstall map[string]bool
 
 	networks  []*networkPlanner
 	borrowing borrowing
@@ -101,33 +103,27 @@ func Up(scope *Scope, found Findings) (*Convergence, error) {
 
 func (p *planner) layOut() (err error) {
 	facts := p.Facts(p.found)
-	facts.RunsOn = map[string]bool{}
+	facts.Installed, facts.RunsOn, p.midInstall = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, m := range p.Existing {
-		installed, hasOtherISO := p.found.Installed[m.Name]
-		facts.RunsOn[m.Name] = m.Active() && !p.Restart && (!hasOtherISO || installed || p.found.Installing[m.Name])
+		facts.Installed[m.Name], facts.RunsOn[m.Name] = p.found.Installed[m.Name], m.Active() && !p.Restart
 	}
-	if facts.DiskOrder, err = p.diskOrder(); err == nil {
+	for g := range p.Manifest.Workspaces {
+		group := &p.Manifest.Workspaces[g]
+		image := p.found.Images[group.Name].Image
+		for _, m := range p.OnOtherISO(group, image, p.found) {
+			switch {
+			case facts.Installed[m.Name], image.Path == m.Build.Image.Path: // the file was only touched
+			case p.found.Installing[m.Name] && !p.Restart: // with the old ISO, it is no change once it is installed
+				facts.Installed[m.Name], p.midInstall[m.Name] = true, true
+			default:
+				facts.RunsOn[m.Name] = false
+			}
+		}
+	}
+	if facts.DiskOrder, err = p.DiskOrder(p.found); err == nil {
 		p.layout, err = layout.Build(p.Manifest, facts)
 	}
 	return err
-}
-
-// diskOrder finds the order that each guest knows its data disks in: from its domain, or else from what that left with a kept disk.
-func (p *planner) diskOrder() (map[string][]string, error) {
-	order, told := map[string][]string{}, map[string]bool{}
-	for _, m := range p.Existing {
-		order[m.Name] = layout.DataDiskNames(m.Domain.Config)
-	}
-	for _, disk := range p.Survey.DataDisks(p.Name) {
-		if name := disk.Parsed.Machine; p.Selected[name] && order[name] == nil && !told[name] {
-			farewell := p.found.Farewells[disk.Set()]
-			if farewell.Err != nil {
-				return nil, farewell.Err
-			}
-			order[name], told[name] = farewell.Disks, true
-		}
-	}
-	return order, nil
 }
 
 func (p *planner) showMachines() {

@@ -18,9 +18,15 @@ import (
 )
 
 type entriesModel struct {
-	Network string       `tfsdk:"network"`
-	Entries []entryModel `tfsdk:"entries"`
-	Static  []string     `tfsdk:"static"`
+	Network  string         `tfsdk:"network"`
+	Entries  []entryModel   `tfsdk:"entries"`
+	Static   []string       `tfsdk:"static"`
+	Resolver *resolverModel `tfsdk:"resolver"`
+}
+
+type resolverModel struct {
+	Forwarders []string `tfsdk:"forwarders"`
+	Options    []string `tfsdk:"options"`
 }
 
 type entryModel struct {
@@ -56,6 +62,10 @@ func (p *virtspace) entriesResource() resource.Resource {
 				"names": schema.ListAttribute{Optional: true, ElementType: types.StringType, Description: "A reservation has one at most."},
 			}}},
 			"static": schema.SetAttribute{Optional: true, ElementType: types.StringType, Description: "The reserved addresses of guests that never ask for a lease."},
+			"resolver": schema.SingleNestedAttribute{Optional: true, Description: "For an export's network, which restarts under its guests when this changes.", Attributes: map[string]schema.Attribute{
+				"forwarders": schema.ListAttribute{Required: true, ElementType: types.StringType, Description: "Upstream DNS servers."},
+				"options":    schema.ListAttribute{Required: true, ElementType: types.StringType, Description: "Lines for dnsmasq."},
+			}},
 		}},
 		read: readEntries,
 		apply: func(ctx context.Context, conn *connection.Conn, prior, m *entriesModel) error {
@@ -63,7 +73,14 @@ func (p *virtspace) entriesResource() resource.Resource {
 			for _, address := range m.Static {
 				static[address] = true
 			}
-			return networks.Replace(ctx, conn.Host, m.Network, prior.laidOut(), m.laidOut(), static)
+			return networks.Replace(ctx, conn.Host, m.Network, prior.laidOut(), m.laidOut(), static, (*layout.Resolver)(m.Resolver))
+		},
+		remove: func(ctx context.Context, conn *connection.Conn, m *entriesModel) error {
+			network, err := conn.Host.Networks.Named(ctx, m.Network)
+			if err != nil || m.Resolver == nil {
+				return libvirt.IgnoreNotFound(err)
+			}
+			return conn.Host.Networks.Delete(ctx, layout.ParkingFor(network.Config).Name) // an interrupted restart leaves it
 		},
 	}
 }
@@ -79,5 +96,12 @@ func readEntries(ctx context.Context, conn *connection.Conn, m *entriesModel) (b
 		entry := model.on(m.Network)
 		return !slices.Contains(defined, entry) || entry.MAC != "" && !slices.Contains(served, entry)
 	})
-	return true, nil
+	if m.Resolver == nil {
+		return true, nil
+	}
+	serves, err := networks.Serves(ctx, conn.Host, network, layout.Resolver(*m.Resolver))
+	if !serves {
+		m.Resolver = nil
+	}
+	return true, err
 }

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -25,10 +26,18 @@ func (p *virtspace) namesResource() resource.Resource {
 		// A marker goes with its disk, and must not come back.
 		read: func(context.Context, *connection.Conn, *namesModel) (bool, error) { return true, nil },
 		apply: func(ctx context.Context, conn *connection.Conn, prior, m *namesModel) error {
-			return assist.PutNames(ctx, conn.Host, slices.DeleteFunc(slices.Clone(m.Markers), func(marker string) bool { return prior != nil && slices.Contains(prior.Markers, marker) }))
+			had := cmp.Or(prior, new(namesModel)).Markers
+			if err := assist.PutNames(ctx, conn.Host, without(m.Markers, had)); err != nil {
+				return err
+			}
+			return assist.DropIdleNames(ctx, conn.Host, without(had, m.Markers))
 		},
 		remove: func(ctx context.Context, conn *connection.Conn, m *namesModel) error {
 			return assist.DropIdleNames(ctx, conn.Host, m.Markers)
 		},
 	}
+}
+
+func without(markers, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(markers), func(marker string) bool { return slices.Contains(others, marker) })
 }

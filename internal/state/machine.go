@@ -79,6 +79,11 @@ func (m *Machine) BMCHoldsPower() bool {
 	return m.BMC != nil && layout.BMCStateOf(m.Domain.Config).HoldsPower
 }
 
+// WritesToFolder reports a mount of the host's that is not read-only.
+func (m *Machine) WritesToFolder() bool {
+	return slices.ContainsFunc(m.Current().Devices.Filesystems, func(f libvirtxml.DomainFilesystem) bool { return f.ReadOnly == nil })
+}
+
 // RequireWhole fails for a machine that a command has not finished with.
 func (m *Machine) RequireWhole() error {
 	if m.Phase == layout.PhaseComplete {

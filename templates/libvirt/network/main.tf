@@ -18,6 +18,10 @@ locals {
     local_ptr = var.dhcp ? "yes" : null
     dhcp      = var.dhcp ? { ranges = [{ start = cidrhost(cidr, 4294901761), end = cidrhost(cidr, 4294905856) }] } : null
   }]
+
+  resolver = { forwarders = var.dns_forwarders, options = var.dnsmasq_options }
+  # Only a network that virtspace has named can restart under its guests.
+  exported = can(regex("virtspace.dev/xmlns/network", var.metadata))
 }
 
 # The libvirt provider accepts an edit to a network and never sends it to libvirt, so
@@ -26,7 +30,7 @@ locals {
 resource "terraform_data" "settings" {
   triggers_replace = sha256(jsonencode([
     var.cidr, var.cidr6, var.mode, var.domain, var.bridge, var.dhcp, var.dynamic_range,
-    var.mtu, var.tftp_root, var.dns_forwarders, var.dnsmasq_options, var.metadata,
+    var.mtu, var.tftp_root, local.exported ? null : local.resolver, var.metadata,
   ]))
 }
 
@@ -55,13 +59,15 @@ resource "libvirt_network" "this" {
 
   lifecycle {
     replace_triggered_by = [terraform_data.settings]
+    ignore_changes       = [dns, dnsmasq_options]
   }
 }
 
 # These change while the guests run.
 resource "virtspace_network_entries" "this" {
-  network = libvirt_network.this.name
-  static  = var.static_addresses
+  network  = libvirt_network.this.name
+  static   = var.static_addresses
+  resolver = local.exported && var.dhcp ? local.resolver : null
   entries = [for entry in concat(
     [for r in concat(var.reservations, var.reservations6) : { mac = r.mac, ip = r.ip, names = compact([r.name]) }],
     [for ip, names in var.dns_hosts : { mac = null, ip = ip, names = names }],

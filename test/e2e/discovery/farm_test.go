@@ -51,16 +51,27 @@ func TestAFarmIsDiscoveredAndOneWorkerInstalled(t *testing.T) {
 		t.Errorf("worker1 is still in %s", left)
 	}
 
+	touchedISO(t, p)
 	install(t, p)
 	nextCluster(t, p)
 	p.OK("down", "--yes", "--stop-timeout", "1s")
 	p.Gone()
 }
 
+// touchedISO is no new one, so it restarts nothing, and a new MAC waits.
+func touchedISO(t *testing.T, p *harness.Project) {
+	t.Helper()
+	harness.Sh(t, `cp "$1" "$2/same.iso"`, harness.Guest(t, "live"), p.Dir)
+	p.Write(strings.Replace(farm, "@live@", "./same.iso", 1))
+	p.WriteFile("workers.csv", heading+row0+strings.Replace(row2, "00-22", "00-77", 1))
+	p.OK("plan").OK(t, "52:54:00:aa:00:77", "pending until `up --restart`")
+	p.Write(farm)
+	p.WriteFile("workers.csv", heading+row0+row2)
+}
+
 // nextCluster brings a new ISO, a new MAC and a larger machine. worker0 is installed, and worker2 is not.
 func nextCluster(t *testing.T, p *harness.Project) {
 	t.Helper()
-	harness.Sh(t, `{ cat "$1"; head -c 2048 /dev/zero; } >"$2/next.iso"`, harness.Guest(t, "live"), p.Dir)
 	installed, old := harness.Virsh(t, "dumpxml", "farm.worker0"), cdromOf(t, "farm.worker2").Source.File.File
 	p.Write(strings.Replace(farm, "@live@", "./next.iso", 1))
 	p.WriteFile("workers.csv", "Name,IP,MAC,RAM (MB),Role\nworker0,10.81.0.20,52:54:00:aa:00:20,,\nworker2,10.81.0.22,52:54:00:aa:00:99,576,Control Plane\n")
@@ -107,7 +118,15 @@ func install(t *testing.T, p *harness.Project) {
 	t.Helper()
 	p.Run("wait", "worker0", "--for", "installed", "--timeout", "10s").Exits(t, 1, "stage discovered", "the install has not been started")
 	id := harness.Virsh(t, "domuuid", "farm.worker0")
-	p.Shell("worker0", "sudo install-to-disk /dev/vda; sudo systemd-run --on-active=1 reboot")
+	p.Shell("worker0", "sudo install-to-disk /dev/vda")
+
+	// In the midst of its install it keeps the old ISO, which is no change afterwards.
+	harness.Sh(t, `{ cat "$1"; head -c 2048 /dev/zero; } >"$2/next.iso"`, harness.Guest(t, "live"), p.Dir)
+	p.Write(strings.Replace(farm, "@live@", "./next.iso", 1))
+	p.OK("up", "worker0").OK(t, "next.iso", "pending until `up --restart`")
+	p.Write(farm)
+
+	p.Shell("worker0", "sudo systemd-run --on-active=1 reboot")
 	p.OK("wait", "worker0", "--for", "installed").OK(t, "worker0: installed")
 
 	statuses := p.List()

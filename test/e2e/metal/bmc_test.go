@@ -4,6 +4,7 @@ package metal
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -189,4 +190,29 @@ workspaces:
 	p.OK("restore", "b.tar.zst")
 	p.Converged()
 	harness.Equal(t, "what a restored one's BMC says", b.sushy(), "Off Disabled None UEFI secure=False/Disabled media=None")
+}
+
+func TestARollLeavesOffWhatABMCHasTurnedOffMeanwhile(t *testing.T) {
+	harness.Long(t, "three boots")
+	t.Parallel()
+	if !harness.OwnLab(t) {
+		return
+	}
+	const manifest = "workspaces: {vm: {@small@, count: 2, bmc: true, agent: {ready: [{command: test ! -e /held}]}}}"
+	p := harness.NewProject(t, "turns", manifest)
+	startServe(t, p)
+	p.OK("up")
+	last, id := bmcOf(t, p, "vm-1"), harness.Virsh(t, "domid", "turns.vm-0")
+	p.Shell("vm-0", "sudo touch /held && sync")
+	p.Write(strings.Replace(manifest, "count:", "graphics: vnc, count:", 1))
+	up := p.Command("up", "--restart")
+	harness.Background(t, up)
+	harness.Eventually(t, "the first has restarted", func() bool {
+		return !slices.Contains([]string{id, "-"}, harness.Virsh(t, "domid", "turns.vm-0"))
+	})
+	last.sushy("power=ForceOff")
+	harness.Eventually(t, "the first may get ready", func() bool { return p.Run("rescue", "vm-0", "--", "rm", "/held").Status == 0 })
+	harness.Must(t, up.Wait())
+	harness.Equal(t, "the state of the last", harness.Virsh(t, "domstate", "turns.vm-1"), "shut off")
+	p.Converged()
 }

@@ -107,6 +107,13 @@ func TestRestartsRollAndANewMachineRestartsNoOther(t *testing.T) {
 	p.backend("up").OK(t).Lacks(t, "shutting down")
 	p.Shell("web-0", "sudo ping -c 1 -W 20 web-1 && ! sudo ping -c 1 -W 2 $(ip route | awk '/^default/ {print $3}')")
 
+	const bootID = "cat /proc/sys/kernel/random/boot_id"
+	boot := p.Shell("web-0", bootID)
+	edit("egress:", "dns: {records: [{name: '*.apps', ip: 192.0.2.6}]}, egress:")
+	p.backend("up").Fails(t, "nothing was changed", "--restart")
+	p.backend("up", "--restart").OK(t, "*.apps").Lacks(t, "shutting down")
+	harness.Equal(t, "the boot after a new wildcard", p.Shell("web-0", "nslookup -type=a any.apps.rolling.internal | grep -q 192.0.2.6 && "+bootID), boot)
+
 	edit("192MiB", "256MiB")
 	said := p.backend("up", "--restart").OK(t).Stderr
 	if ready, next := strings.Index(said, "web-0: ready"), strings.Index(said, "web-1: shutting down"); ready < 0 || next < ready {

@@ -141,3 +141,51 @@ func TestAGuestWhoseDiskStaysKeepsItsPower(t *testing.T) {
 	run("down", "--yes").OK(t)
 	p.gone()
 }
+
+func TestAGuestThatWritesToAFolderIsShutDown(t *testing.T) {
+	p := newProject(t, "sharing", "workspaces: {dev: {@small@, mounts: [{source: ./src, target: /src}], agent: {startup_script: touch /etc/ignore-power-button}}}")
+	p.WriteFile("src/file", "")
+	p.backend("up").OK(t)
+	p.backend("down", "--yes", "--stop-timeout", "1s").Fails(t, "--force")
+	harness.Equal(t, "its state", p.List()["dev"].State, "running")
+	p.backend("down", "--yes", "--stop-timeout", "1s", "--force").OK(t)
+	p.gone()
+}
+
+func TestKeptDisksComeBackWithTheirMachinesNameAndInTheirOrder(t *testing.T) {
+	harness.Long(t, "the engine applies seven times")
+	const a, b, z = "{name: a, size: 1MiB, keep: true}", "{name: b, size: 1MiB, keep: true}", "{name: z, size: 1MiB}"
+	p := newProject(t, "back", "")
+	export := func(entry, disks string) {
+		p.Write("workspaces: {other: {@small@}, " + entry + "@small@, disks: [" + disks + "]}}")
+		p.OK("export", "terraform", "infra", "--no-start")
+	}
+	apply := func() {
+		p.engine("tofu", "infra", "init").OK(t)
+		p.engine("tofu", "infra", "apply", "-auto-approve").OK(t)
+	}
+	const renamed = "pg: {renamed_from: db, "
+	export("db: {", "{name: old, size: 1MiB}")
+	apply()
+	export(renamed, "{name: old, size: 1MiB}")
+	apply()
+	export(renamed, "") // the marker of its name has no disk to go with
+	apply()
+	export(renamed, z+", "+b+", "+a)
+	apply()
+
+	export(renamed, a+", "+b+", "+strings.Replace(z, "}", ", keep: true}", 1)) // this is never applied
+	p.Write("workspaces: {other: {@small@}}")
+	p.OK("export", "terraform", "infra", "--no-start")
+	apply()
+	harness.Equal(t, "the disks that stay", p.disks(), "pg/a 1MiB keep=true []\npg/b 1MiB keep=true []\npg/z 1MiB keep=true []")
+
+	export("pg: {", a+", "+b+", "+z)
+	apply()
+	harness.Equal(t, "their order", harness.Sh(t, `virsh dumpxml back.pg | sed -n 's|.*<serial>\(.\)</serial>|\1|p' | xargs`), "z b a")
+	harness.Equal(t, "the disks", p.disks(), "pg/a 1MiB keep=true [back.pg]\npg/b 1MiB keep=true [back.pg]\npg/z 1MiB keep=true [back.pg]")
+	p.engine("tofu", "infra", "destroy", "-auto-approve").OK(t)
+	p.OK("disk", "rm", "a", "b", "z", "--yes")
+	p.backend("down", "--dir", "infra", "--yes").OK(t)
+	p.gone()
+}

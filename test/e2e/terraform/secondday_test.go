@@ -153,7 +153,14 @@ func TestTheSameEditsHaveTheSameOutcomeEveryWay(t *testing.T) {
 				}
 				manifest = strings.Replace(manifest, edit.from, edit.to, 1)
 				p.Write(manifest)
+				if edit.replace != nil {
+					p.Shell("store-0", "sudo touch /of-the-first-image && sync")
+				}
 				way.up(p, edit.replace...)
+				if edit.replace != nil {
+					p.Shell("store-0", "test ! -e /of-the-first-image")
+					harness.Sh(t, `cmp "$1/second.qcow2" "$(virsh dumpxml second-day.store-0 --xpath '//backingStore/source' | cut -d'"' -f2)"`, p.Dir)
+				}
 				for disk, text := range edit.fresh {
 					p.mark(disk[0], disk[1], text)
 				}
